@@ -1,0 +1,1 @@
+"""Parse, print, verify, replay, edit and debug XLA's HLO."""

@@ -1,0 +1,37 @@
+"""The `hlo` command. A subcommand's file is imported only when it is called."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+import click
+
+from hlokit.cli.diagnostics import reporting
+
+_SUBCOMMANDS = (
+    *("run", "print", "convert", "verify", "opt", "extract", "reduce", "bisect"),
+    *("diff", "stats", "view", "inline-tables"),
+)
+
+
+class _Subcommands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_SUBCOMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _SUBCOMMANDS:
+            return None
+        module = importlib.import_module(f"hlokit.cli.{cmd_name.replace('-', '_')}")
+        command: click.Command = module.command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with reporting():
+            return super().invoke(ctx)
+
+
+@click.group(cls=_Subcommands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="hlokit")
+def main() -> None:
+    """Read, check, run, edit and debug XLA's HLO."""

@@ -1,0 +1,102 @@
+"""`HloError` and its kinds. Every failure that input can cause is one of these."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+_EXCERPT_WIDTH = 120
+_MESSAGE_WIDTH = 2000
+
+
+class _Diagnostic(Exception):
+    """A message, with the place that it is about. Lines and columns count from 1."""
+
+    severity = "error"
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        file: str | None = None,
+        line: int | None = None,
+        column: int | None = None,
+        source_line: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.file = file
+        self.line = line
+        self.column = column
+        self.source_line = source_line
+
+    def __str__(self) -> str:
+        """`file:line:column: error: message`, then the source line with a caret."""
+        file = self.file or ("<text>" if self.line else None)
+        place = "".join(f"{part}:" for part in (file, self.line, self.column) if part)
+        head = f"{place} {self.severity}: {shorten(self.message, _MESSAGE_WIDTH)}".lstrip()
+        if self.source_line is None:
+            return head
+        return f"{head}\n{_excerpt(self.source_line, self.column)}"
+
+
+class HloError(_Diagnostic):
+    """Something is wrong with the input, or with what was asked of it."""
+
+
+class ParseError(HloError):
+    """The input is not well-formed text, proto or array data."""
+
+
+class VerifyError(HloError):
+    """A module breaks a rule of HLO. `errors` holds every breach found, this one first."""
+
+    rule: str = ""
+    instruction: str | None = None
+    computation: str | None = None
+    others: Sequence[VerifyError] = ()
+
+    @property
+    def errors(self) -> list[VerifyError]:
+        return [self, *self.others]
+
+
+class EditError(HloError):
+    """An edit was refused, and changed nothing."""
+
+
+class RunError(HloError):
+    """A module could not be run, or stopped before its result."""
+
+
+class RunTimeoutError(RunError):
+    """The run was still going at its timeout."""
+
+
+class HloWarning(_Diagnostic, UserWarning):
+    """The work went on, but its result may not be what the user expects."""
+
+    severity = "warning"
+
+
+def shorten(text: str, width: int = 200) -> str:
+    """`text` with its middle left out where it is longer than `width`."""
+    return text if len(text) <= width else f"{text[: width * 3 // 4]} ... {text[-width // 4 :]}"
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A clause that names the nearest of `known`, or nothing where none is near."""
+    import difflib
+
+    near = difflib.get_close_matches(name[:100], known, n=1)
+    return f"; did you mean '{near[0]}'?" if near else ""
+
+
+def _excerpt(line: str, column: int | None) -> str:
+    at = (column or 1) - 1
+    start = max(0, min(at - _EXCERPT_WIDTH // 2, len(line) - _EXCERPT_WIDTH))
+    lead = "..." if start else ""
+    tail = "..." if start + _EXCERPT_WIDTH < len(line) else ""
+    # Control characters would move the caret, or drive the terminal.
+    shown = "".join(c if c.isprintable() else " " for c in line[start : start + _EXCERPT_WIDTH])
+    text = f"  {lead}{shown}{tail}".rstrip()
+    return f"{text}\n  {' ' * (len(lead) + at - start)}^" if column else text
