@@ -1,0 +1,74 @@
+"""What a backend is given, and what it must provide."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, runtime_checkable
+
+from hlokit.ir.computation import Computation
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.module import Module
+from hlokit.ir.value import Value
+
+Executable = Callable[..., Value]
+DevicesExecutable = Callable[[Sequence[Sequence[Value]]], list[Value]]
+
+
+class Observer:
+    """Is shown each instruction after it runs, inside calls, fusions, loops and branches too.
+
+    Any function of `(instruction, operands, result)` is an observer. Derive from this class to
+    also follow where the run is. The arrays shown are read-only, and may be kept. Reducers and
+    comparators run on whole arrays, so their instructions are not shown.
+    """
+
+    def __call__(
+        self, instruction: Instruction, operands: tuple[Value, ...], result: Value
+    ) -> None:
+        """An exception raised here ends the run."""
+
+    def enter(self, caller: Instruction, computation: Computation, iteration: int | None) -> None:
+        """`caller` starts `computation`. In a loop, `iteration` counts from 0."""
+
+    def leave(self, caller: Instruction, computation: Computation) -> None:
+        """The computation last entered has its result."""
+
+    def switch(self, device: int) -> None:
+        """What follows happens on `device`. Devices take turns at collectives."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """How a module is run, on any backend. A backend refuses an option that it cannot honour."""
+
+    timeout: float | None = None
+    """Seconds after which a run is stopped with `RunTimeoutError`."""
+    max_memory: int | None = None
+    """Bytes that the arrays of a run may take. By default, what the process can get."""
+    seed: int = 0
+    """Seeds `rng` and all fake data."""
+    fake_constants: bool = False
+    """Gives fake data to constants that the dump left out, instead of refusing to run."""
+    stub_custom_calls: bool = False
+    """Gives fake results to unknown custom calls, with a warning, instead of refusing to run."""
+    infeed: Iterable[Value] | None = None
+    """The values that `infeed` and host `recv` get, in order."""
+    outfeed: Callable[[Value], object] | None = None
+    """Is given each value of `outfeed` and host `send`."""
+    custom_calls: Mapping[str, Callable[..., Value]] = field(default_factory=dict)
+    """Functions by target, which take precedence over the registered ones."""
+    observer: Callable[[Instruction, tuple[Value, ...], Value], object] | None = None
+    """See `Observer`."""
+
+
+@runtime_checkable
+class Backend(Protocol):
+    """Turns a verified module into a function of its arguments, which arrive checked.
+
+    A backend may also have `compile_once`, of the same signature, for a function that will be
+    called only once; and `compile_devices(module, options, replicas, partitions)`, whose function
+    takes the arguments of each device and returns the result of each.
+    """
+
+    def compile(self, module: Module, options: RunOptions) -> Executable: ...

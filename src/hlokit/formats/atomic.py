@@ -1,0 +1,39 @@
+"""Writing a file so that a reader sees the old content or the new, never a part."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import BinaryIO
+
+StrPath = str | os.PathLike[str]
+
+
+@contextlib.contextmanager
+def replacing(path: StrPath) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` if the block ends without an error."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as stream:  # a pipe or a device cannot be replaced
+            yield stream
+        return
+    target = os.path.realpath(path)
+    temporary = f"{target}.{os.urandom(4).hex()}.tmp"
+    try:
+        with open(temporary, "xb") as stream:
+            yield stream
+        if os.path.exists(target):
+            os.chmod(temporary, os.stat(target).st_mode)
+        os.replace(temporary, target)
+    except OSError as error:
+        if error.filename == temporary:
+            error.filename = os.fspath(path)
+        raise
+    finally:
+        with contextlib.suppress(OSError):
+            os.remove(temporary)
+
+
+def write_atomically(path: StrPath, data: bytes) -> None:
+    with replacing(path) as stream:
+        stream.write(data)

@@ -1,0 +1,1 @@
+"""The in-memory form of HLO. It knows no format and no particular op."""

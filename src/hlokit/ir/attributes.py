@@ -1,0 +1,102 @@
+"""The structured values that attributes take. All are immutable."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from hlokit.ir.shape import ShapeIndex
+from hlokit.ir.sharding import Sharding
+
+
+class WindowDimension(NamedTuple):
+    size: int
+    stride: int = 1
+    padding_low: int = 0
+    padding_high: int = 0
+    base_dilation: int = 1  # lhs_dilate
+    window_dilation: int = 1  # rhs_dilate
+    reversal: bool = False  # rhs_reversal
+
+
+class PaddingDimension(NamedTuple):
+    low: int
+    high: int
+    interior: int = 0
+
+
+class SliceDimension(NamedTuple):
+    start: int
+    limit: int
+    stride: int = 1
+
+
+class ConvolutionDimensions(NamedTuple):
+    """`dim_labels`: which dimension of the input, kernel and output plays which part."""
+
+    input_batch: int
+    input_feature: int
+    input_spatial: tuple[int, ...]
+    kernel_input_feature: int
+    kernel_output_feature: int
+    kernel_spatial: tuple[int, ...]
+    output_batch: int
+    output_feature: int
+    output_spatial: tuple[int, ...]
+
+
+class TensorSparsity(NamedTuple):
+    num_non_zero: int
+    block_size: int
+    dimension: int
+    stride: int
+
+
+class Sparsity(NamedTuple):
+    lhs: TensorSparsity | None = None
+    rhs: TensorSparsity | None = None
+
+
+class Alias(NamedTuple):
+    """A part of the result that shares memory with a part of an operand or a parameter."""
+
+    output_index: ShapeIndex
+    number: int
+    input_index: ShapeIndex
+    must_alias: bool = False  # only in a module's input_output_alias
+
+
+class BufferDonor(NamedTuple):
+    number: int
+    input_index: ShapeIndex
+
+
+class Domain(NamedTuple):
+    kind: str
+    entry: Sharding | None
+    exit: Sharding | None
+
+
+class ResultAccuracy(NamedTuple):
+    """A mode ("default" or "highest"), or with no mode a tolerance."""
+
+    mode: str | None = None
+    atol: float = 0.0
+    rtol: float = 0.0
+    ulps: int = 0
+
+
+class Statistics(NamedTuple):
+    visualizing_index: int
+    values: tuple[tuple[str, float], ...]
+
+
+class OriginalArray(NamedTuple):
+    instruction_name: str
+    shape_index: ShapeIndex = ()
+
+
+class Origin(NamedTuple):
+    """For each leaf of the result, the array of the unoptimized module that it stands for."""
+
+    leaves: tuple[tuple[ShapeIndex, OriginalArray | None], ...] = ()
+    is_synthetic_call: bool = False

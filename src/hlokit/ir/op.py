@@ -1,0 +1,106 @@
+"""The record that declares an op, which every reader, writer and checker works from."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from hlokit.ir.instruction import Instruction
+    from hlokit.ir.shape import Shape
+
+
+class Kind(enum.Enum):
+    """The type of an attribute. Each format has one reader and one writer for each."""
+
+    BOOL = "bool"
+    BOOLS = "tuple[bool, ...]"
+    INT = "int"
+    INTS = "tuple[int, ...]"
+    INT_LISTS = "tuple[tuple[int, ...], ...]"
+    FLOAT = "float"
+    STRING = "str"
+    CHOICE = "str, a key of the attribute's choices"
+    CHOICES = "tuple[str, ...], keys of the attribute's choices"
+    SHAPE = "Shape"
+    SHAPES = "tuple[Shape, ...]"
+    PROGRAM_SHAPE = "ProgramShape"
+    LITERAL = "Literal"
+    COMPUTATION = "Computation"
+    COMPUTATIONS = "tuple[Computation, ...]"
+    WINDOW = "tuple[WindowDimension, ...]"
+    PADDING = "tuple[PaddingDimension, ...]"
+    SLICE = "tuple[SliceDimension, ...]"
+    DIM_LABELS = "ConvolutionDimensions"
+    SPARSITY = "Sparsity"
+    REPLICA_GROUPS = "ReplicaGroups"
+    ALIASES = "tuple[Alias, ...]"
+    BUFFER_DONORS = "tuple[BufferDonor, ...]"
+    SHARDING = "Sharding"
+    DOMAIN = "Domain"
+    RESULT_ACCURACY = "ResultAccuracy"
+    STATISTICS = "Statistics"
+    ORIGIN = "Origin"
+    STRING_MAP = "tuple[tuple[str, str], ...], sorted by key"
+    BACKEND_CONFIG = "str, unquoted"
+    TEXT = "str, as written"
+
+    __hash__ = object.__hash__
+
+
+class Printed(enum.Enum):
+    UNLESS_DEFAULT = enum.auto()
+    ALWAYS = enum.auto()
+    IF_SET = enum.auto()  # also where XLA's versions differ: we print what we read
+    IN_PARENTHESES = enum.auto()  # `parameter(0)`, `constant(1)`
+
+
+REQUIRED: Any = object()
+
+
+class Attribute(NamedTuple):
+    name: str  # as text spells it
+    kind: Kind
+    proto: str  # the dotted path of its field, or "" where protos have none
+    default: Any = REQUIRED
+    printed: Printed = Printed.UNLESS_DEFAULT
+    choices: Mapping[str, int | str] = {}  # from each spelling to its value in protos
+
+
+class Op:
+    """One opcode. `attributes` are in the order in which XLA prints them.
+
+    `rule` gives the shape that an instruction must have, or raises `VerifyError`. It may rely on
+    the operand count and the required attributes being there, and on nothing else.
+    """
+
+    __slots__ = (
+        *("arity", "attributes", "calls", "commutative", "defaults", "elementwise", "opcode"),
+        *("rule", "side_effect"),
+    )
+
+    def __init__(
+        self,
+        opcode: str,
+        arity: range,
+        attributes: Iterable[Attribute],
+        rule: Callable[[Instruction], Shape],
+        *,
+        elementwise: bool = False,
+        commutative: bool = False,
+        side_effect: bool | Callable[[Instruction], bool] = False,
+    ) -> None:
+        self.opcode = opcode
+        self.arity = arity
+        self.attributes = {attribute.name: attribute for attribute in attributes}
+        self.rule = rule
+        self.elementwise = elementwise
+        self.commutative = commutative
+        self.side_effect = side_effect
+        declared = self.attributes.values()
+        self.defaults = {a.name: a.default for a in declared if a.default is not REQUIRED}
+        self.calls = tuple(a for a in declared if a.kind in (Kind.COMPUTATION, Kind.COMPUTATIONS))
+
+    def __repr__(self) -> str:
+        return f"<Op {self.opcode}>"

@@ -1,0 +1,38 @@
+"""A module together with the data of one run of it."""
+
+from __future__ import annotations
+
+from hlokit.ir.module import Module
+from hlokit.ir.value import Value
+
+
+class Snapshot:
+    """What a snapshot lacks is None.
+
+    `device_arguments` holds the arguments of each device. Where there is only one device, they
+    are also `arguments`.
+    """
+
+    def __init__(
+        self,
+        module: Module,
+        arguments: tuple[Value, ...] | None = None,
+        result: Value = None,
+        *,
+        device_arguments: tuple[tuple[Value, ...], ...] | None = None,
+    ) -> None:
+        if arguments is None and device_arguments is not None and len(device_arguments) == 1:
+            arguments = device_arguments[0]
+        self.module = module
+        self.arguments = arguments
+        self.result = result
+        self.device_arguments = device_arguments
+        self.proto_fields = b""  # what its proto held that the IR has no place for
+
+    def __repr__(self) -> str:
+        held = [
+            name
+            for name in ("arguments", "device_arguments", "result")
+            if getattr(self, name) is not None
+        ]
+        return f"<Snapshot of {self.module.name}, with {' and '.join(held) or 'no data'}>"

@@ -1,0 +1,32 @@
+"""The text that a module was read from, kept so that a message can point into it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+
+class Source(NamedTuple):
+    """`text` is as the user has it. A position is an offset into the text that was parsed.
+
+    The two are the same unless `offsets` maps one to the other.
+    """
+
+    file: str | None = None
+    text: str = ""
+    offsets: Sequence[int] = ()
+
+    def locate(self, position: int | None) -> dict[str, Any]:
+        """The keyword arguments that make an `HloError` or `HloWarning` point at `position`."""
+        if position is None or not self.text:
+            return {"file": self.file}
+        if self.offsets:
+            position = self.offsets[min(position, len(self.offsets) - 1)]
+        start = self.text.rfind("\n", 0, position) + 1
+        end = self.text.find("\n", position)
+        return {
+            "file": self.file,
+            "line": self.text.count("\n", 0, start) + 1,
+            "column": position - start + 1,
+            "source_line": self.text[start : end if end >= 0 else None].rstrip("\r"),
+        }

@@ -1,0 +1,1 @@
+"""What each op computes, in NumPy, a file for each family."""

@@ -1,0 +1,81 @@
+"""Declaring kernels, and finding the one for an instruction.
+
+A kernel has two stages. Its builder sees the instruction once, with static shapes, and returns
+the function that is called with the operands' values at each execution. That function:
+
+- gets and returns arrays of exactly the declared dtype and dimensions (a NumPy scalar may stand
+  for a result of rank 0), in any strides, and may return views;
+- writes to no operand, except the leading ones that it has declared with `overwrites`;
+- runs with NumPy's floating-point warnings off.
+
+The function of an elementwise op also takes operands of any dimensions that broadcast together,
+which is how a reducer or comparator runs on whole arrays.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from hlokit.errors import RunError
+from hlokit.ir.computation import Computation
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.value import Value
+
+Function = Callable[..., Value]
+Runner = Callable[[Computation], Function]
+"""Turns a computation into a function of arguments that have its parameters' own shapes."""
+
+_Builder = TypeVar("_Builder", bound=Callable[..., Function])
+
+
+class Called(NamedTuple):
+    """A computation that a kernel applies. `kernels.lifting` makes it work on whole arrays."""
+
+    computation: Computation
+    runner: Runner
+
+
+class Kernel(NamedTuple):
+    build: Callable[..., Function]  # (instruction, *called)
+    overwrites: Callable[[Instruction], int] | None
+
+
+_FAMILIES = (
+    *("structure", "elementwise", "conversion", "data_movement", "indexing", "reduction"),
+    *("windows", "sorting", "dot", "convolution", "linear_algebra", "random"),
+)
+_KERNELS: dict[str, Kernel] = {}
+
+
+def kernel(
+    opcodes: str, *, overwrites: Callable[[Instruction], int] | None = None
+) -> Callable[[_Builder], _Builder]:
+    """Registers a builder. `overwrites` counts the leading operands that its function updates in
+    place; whoever calls it hands over writable, C-contiguous arrays that nothing else can see."""
+
+    def register(build: _Builder) -> _Builder:
+        _KERNELS.update(dict.fromkeys(opcodes.split(), Kernel(build, overwrites)))
+        return build
+
+    return register
+
+
+def find_kernel(opcode: str) -> Kernel | None:
+    """None for an op that needs more than its operands: control flow, transfers, collectives."""
+    for family in _FAMILIES:
+        if opcode in _KERNELS:
+            break
+        importlib.import_module(f"hlokit.kernels.{family}")
+    return _KERNELS.get(opcode)
+
+
+def build_kernel(instruction: Instruction, runner: Runner) -> tuple[Function, int]:
+    """The instruction's function, and how many leading operands it overwrites."""
+    if (found := find_kernel(instruction.opcode)) is None:
+        message = f"'{instruction.name}': {instruction.opcode} cannot be run here"
+        raise RunError(message, **instruction.locate())
+    called = (Called(each, runner) for each in instruction.called_computations)
+    function = found.build(instruction, *called)
+    return function, found.overwrites(instruction) if found.overwrites else 0
