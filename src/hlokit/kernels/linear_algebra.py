@@ -1,0 +1,175 @@
+"""Whole-array numerics: FFT, factorisation, solving and batch normalisation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.value import Array
+from hlokit.kernels.registry import Function, kernel
+
+_TRANSFORMS: dict[str, Callable[..., Array]] = {
+    "FFT": np.fft.fftn,
+    "IFFT": np.fft.ifftn,
+    "RFFT": np.fft.rfftn,
+    "IRFFT": np.fft.irfftn,
+}
+_BLAS_TRANSPOSES = {"TRANSPOSE": 1, "ADJOINT": 2}
+
+
+def _widened(array: Array) -> Array:
+    """In a type that BLAS has, and that sums can accumulate in."""
+    if array.dtype.char in "fdFD":
+        return np.asarray(array)
+    return np.asarray(array, np.float32)
+
+
+@kernel("fft")
+def _fft(instruction: Instruction) -> Function:
+    shape, lengths = instruction.shape, instruction["fft_length"]
+    transform = _TRANSFORMS[instruction["fft_type"]]
+    axes = range(-len(lengths), 0)
+    sizes = lengths if instruction["fft_type"] == "IRFFT" else None
+
+    def fft(operand: Array) -> Array:
+        if not (operand.size and shape.size):
+            return np.zeros(shape.dimensions, shape.element_type.dtype)
+        return transform(operand, sizes, axes).astype(shape.element_type.dtype, copy=False)
+
+    return fft
+
+
+@kernel("cholesky")
+def _cholesky(instruction: Instruction) -> Function:
+    upper = not instruction["lower"]
+
+    def cholesky(operand: Array) -> Array:
+        matrices = _widened(operand)
+        try:
+            factors = np.linalg.cholesky(matrices, upper=upper)
+        except np.linalg.LinAlgError:
+            # NumPy fails the whole batch. HLO gives NaN for each matrix that has no factor.
+            factors = np.empty_like(matrices)
+            for index in np.ndindex(matrices.shape[:-2]):
+                try:
+                    factors[index] = np.linalg.cholesky(matrices[index], upper=upper)
+                except np.linalg.LinAlgError:
+                    factors[index] = np.nan
+        return factors.astype(operand.dtype, copy=False)
+
+    return cholesky
+
+
+@kernel("triangular-solve")
+def _triangular_solve(instruction: Instruction) -> Function:
+    options = {name: instruction[name] for name in ("left_side", "lower", "unit_diagonal")}
+    options["transpose"] = _BLAS_TRANSPOSES.get(instruction["transpose_a"], 0)
+
+    def triangular_solve(a: Array, b: Array) -> Array:
+        return solve_triangular(_widened(a), _widened(b), **options).astype(b.dtype, copy=False)
+
+    return triangular_solve
+
+
+def solve_triangular(
+    a: Array, b: Array, *, left_side: bool, lower: bool, unit_diagonal: bool, transpose: int
+) -> Array:
+    """Solves `op(a) x = b`, or `x op(a) = b`, where `op` is as BLAS numbers it: nothing, the
+    transpose or the adjoint. Only one triangle of `a` is read."""
+    if not b.size:
+        return b
+    if transpose:
+        a, lower = (a.conj() if transpose == 2 else a).mT, not lower
+    if not left_side:
+        a, b, lower = a.mT, b.mT, not lower
+    size, batch = a.shape[-1], a.shape[:-2]
+    x = np.empty(b.shape, b.dtype)
+    # Python loops over whichever are fewer: the rows, or the matrices. Small systems go by rows
+    # too, which spares them the import of SciPy.
+    if size <= max(math.prod(batch), 8):
+        for row in range(size) if lower else reversed(range(size)):
+            here, known = slice(row, row + 1), slice(row) if lower else slice(row + 1, size)
+            rest = b[..., here, :] - a[..., here, known] @ x[..., known, :]
+            x[..., here, :] = rest if unit_diagonal else rest / a[..., here, here]
+    else:
+        from scipy.linalg.blas import get_blas_funcs
+
+        trsm = get_blas_funcs("trsm", dtype=b.dtype)
+        for index in np.ndindex(batch):
+            x[index] = trsm(1, a[index], b[index], lower=lower, diag=unit_diagonal)
+    return x if left_side else x.mT
+
+
+class _Features:
+    """Moves between a batch norm's operand and its vectors of one number for each feature."""
+
+    def __init__(self, instruction: Instruction) -> None:
+        shape, feature = instruction.operands[0].shape, instruction["feature_index"]
+        self._others = tuple(axis for axis in range(shape.rank) if axis != feature)
+        self._epsilon = instruction["epsilon"]
+        self._dtypes = [leaf.element_type.dtype for _, leaf in instruction.shape.leaves()]
+        self.count = math.prod(shape.dimensions[axis] for axis in self._others)
+
+    def spread(self, vector: Array) -> Array:
+        return np.expand_dims(_widened(vector), self._others)
+
+    def sum(self, array: Array) -> Array:
+        # NumPy adds along a major axis one row at a time, which loses too much in f32.
+        total: Array = array.sum(self._others, np.result_type(array, np.float64))
+        return total.astype(array.dtype)
+
+    def inverse_deviation(self, variance: Array) -> Array:
+        inverse: Array = 1 / np.sqrt(self.spread(variance) + self._epsilon)
+        return inverse
+
+    def rounded(self, *results: Array) -> tuple[Array, ...]:
+        return tuple(each.astype(dtype, copy=False) for each, dtype in zip(results, self._dtypes))
+
+
+@kernel("batch-norm-inference")
+def _batch_norm_inference(instruction: Instruction) -> Function:
+    features = _Features(instruction)
+
+    def infer(operand: Array, scale: Array, offset: Array, mean: Array, variance: Array) -> Any:
+        centered = _widened(operand) - features.spread(mean)
+        gain = features.spread(scale) * features.inverse_deviation(variance)
+        return features.rounded(centered * gain + features.spread(offset))[0]
+
+    return infer
+
+
+@kernel("batch-norm-training")
+def _batch_norm_training(instruction: Instruction) -> Function:
+    features = _Features(instruction)
+
+    def train(operand: Array, scale: Array, offset: Array) -> tuple[Array, ...]:
+        operand = _widened(operand)
+        mean = features.sum(operand) / features.count
+        centered = operand - features.spread(mean)
+        variance = features.sum(centered * centered) / features.count
+        gain = features.spread(scale) * features.inverse_deviation(variance)
+        return features.rounded(centered * gain + features.spread(offset), mean, variance)
+
+    return train
+
+
+@kernel("batch-norm-grad")
+def _batch_norm_grad(instruction: Instruction) -> Function:
+    features = _Features(instruction)
+
+    def grad(
+        operand: Array, scale: Array, mean: Array, variance: Array, cotangent: Array
+    ) -> tuple[Array, ...]:
+        cotangent = _widened(cotangent)
+        inverse = features.inverse_deviation(variance)
+        normal = (_widened(operand) - features.spread(mean)) * inverse
+        of_scale, of_offset = features.sum(cotangent * normal), features.sum(cotangent)
+        explained = features.spread(of_offset) + normal * features.spread(of_scale)
+        of_operand = (cotangent - explained / features.count) * (features.spread(scale) * inverse)
+        return features.rounded(of_operand, of_scale, of_offset)
+
+    return grad
