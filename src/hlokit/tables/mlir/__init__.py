@@ -1,0 +1,1 @@
+"""Inlining in MLIR text, which is edited in place."""

@@ -1,0 +1,1 @@
+"""Inlining in a SavedModel folder, which is written anew."""

@@ -1,0 +1,133 @@
+"""Reads a vocabulary file into the table that TensorFlow's runtime builds from it."""
+
+from __future__ import annotations
+
+import codecs
+import itertools
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from hlokit.errors import HloError, HloWarning, shorten
+from hlokit.tables.fields import INT32, INT64, STRING, Element, FieldType, wrap
+
+WHOLE_LINE = -2
+LINE_NUMBER = -1
+_ALL_LINES = -1
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The attributes of a text-file initializer, with TensorFlow's names and defaults."""
+
+    key_index: int
+    value_index: int
+    vocab_size: int = _ALL_LINES
+    delimiter: bytes = b"\t"
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    entries: dict[Element, Element]  # in the file's order
+    key_type: FieldType
+    value_type: FieldType
+
+
+def read_vocabulary(
+    path: Path, layout: Layout, key_type: FieldType, value_type: FieldType
+) -> Vocabulary:
+    """Fails where the runtime would. An error that has no `file` is the op's, not the file's."""
+    if len(layout.delimiter) != 1:
+        raise HloError(f"the delimiter must be one byte, and is {_show(layout.delimiter)}")
+    if layout.vocab_size < 1 and layout.vocab_size != _ALL_LINES:
+        raise HloError(f"vocab_size must be positive, or -1 for all lines: {layout.vocab_size}")
+    key_of = _field_reader("key", layout.key_index, key_type, layout)
+    value_of = _field_reader("value", layout.value_index, value_type, layout)
+    # Unlike opening, this refuses a pipe or a device, which might never end.
+    if not os.path.isfile(path):
+        raise HloError(f"there is no vocabulary file '{path}'")
+
+    entries: dict[Element, Element] = {}
+    count = 0
+    for count, line in enumerate(_lines(path, layout.vocab_size), 1):
+        try:
+            if not line:
+                raise HloError("blank line: TensorFlow refuses one anywhere in a vocabulary")
+            key, value = key_of(line, count - 1), value_of(line, count - 1)
+            if key not in entries:
+                entries[key] = value
+            elif entries[key] != value:
+                raise HloError(
+                    f"the key {_show(key)} has the value {_show(value)} here, "
+                    f"and {_show(entries[key])} on an earlier line"
+                )
+        except HloError as error:
+            shown = line.decode(errors="replace") or None
+            raise HloError(error.message, file=str(path), line=count, source_line=shown) from None
+    if not count:
+        raise HloError("the vocabulary is empty", file=str(path), line=1)
+    if count < layout.vocab_size:
+        message = f"vocab_size is {layout.vocab_size}, but the file ends at line {count}"
+        raise HloError(message, file=str(path), line=count)
+    return Vocabulary(entries, key_type, value_type)
+
+
+def _lines(path: Path, vocab_size: int) -> Iterator[bytes]:
+    try:
+        with path.open("rb") as file:
+            if file.peek().startswith(_BYTE_ORDER_MARKS):
+                message = "the byte order mark stays part of the first line, as in TensorFlow"
+                warnings.warn(HloWarning(message, file=str(path), line=1), stacklevel=2)
+            lines: Iterable[bytes] = file
+            if vocab_size != _ALL_LINES:
+                lines = itertools.islice(file, vocab_size)
+            for line in lines:
+                if line != b"\r":  # only the last can lack its newline, and then this is no line
+                    yield line.removesuffix(b"\n").removesuffix(b"\r")
+    except OSError as error:
+        raise HloError(f"cannot read the vocabulary: {error.strerror}", file=str(path)) from None
+
+
+def _field_reader(
+    role: str, index: int, field_type: FieldType, layout: Layout
+) -> Callable[[bytes, int], Element]:
+    """A function from a line and its number, counted from 0, to the key or the value."""
+    if index < WHOLE_LINE:
+        raise HloError(f"{role}_index must be a column, -1 or -2, and is {index}")
+    if index == LINE_NUMBER:
+        if field_type is not INT64:
+            raise HloError(f"line numbers are int64, but the table's {role}s are {field_type.name}")
+        return lambda _, number: wrap(number + layout.offset, 64)
+    if index == WHOLE_LINE and field_type not in (STRING, INT32, INT64):
+        raise HloError(f"a whole line cannot be a {field_type.name} {role}: only a column can")
+
+    def read(line: bytes, _: int) -> Element:
+        field = line if index == WHOLE_LINE else _column(line, index, layout.delimiter, role)
+        try:
+            element = field_type.read(field)
+        except ValueError:
+            raise HloError(f"the {role} {_show(field)} is not of type {field_type.name}") from None
+        # The runtime offsets int32 fields, and not int64 ones.
+        return wrap(int(element) + layout.offset, 32) if field_type is INT32 else element
+
+    return read
+
+
+def _column(line: bytes, index: int, delimiter: bytes, role: str) -> bytes:
+    columns = line.split(delimiter)
+    if index >= len(columns):
+        raise HloError(
+            f"no column {index} for the {role}: split at {_show(delimiter)}, "
+            f"the line ends with column {len(columns) - 1}"
+        )
+    return columns[index]
+
+
+def _show(element: Element) -> str:
+    return shorten(
+        repr(element.decode(errors="replace") if isinstance(element, bytes) else element)
+    )
