@@ -28,6 +28,11 @@ class Observer:
     ) -> None:
         """An exception raised here ends the run."""
 
+    def wants(self, instruction: Instruction) -> bool:
+        """Asked once, before the run. What is not wanted may be skipped or compiled, and a
+        computation with nothing wanted inside it is not announced by `enter` and `leave`."""
+        return True
+
     def enter(self, caller: Instruction, computation: Computation, iteration: int | None) -> None:
         """`caller` starts `computation`. In a loop, `iteration` counts from 0."""
 

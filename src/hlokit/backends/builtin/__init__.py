@@ -1,0 +1,1 @@
+"""The builtin engine: plans a module, then runs it in NumPy and native code."""

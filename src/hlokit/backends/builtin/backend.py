@@ -1,0 +1,68 @@
+"""The builtin engine as a backend."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hlokit.backends.builtin.footprint import check_memory
+from hlokit.backends.builtin.machine import Device, Run, drive, frame
+from hlokit.backends.builtin.ownership import read_only, release
+from hlokit.backends.builtin.program import CURRENT_RUN, Program
+from hlokit.backends.interface import DevicesExecutable, Executable, RunOptions
+from hlokit.errors import HloError, RunError
+from hlokit.ir.module import Module
+from hlokit.ir.value import Value
+
+TIERS = ("auto", "numpy", "native")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuiltinBackend:
+    """`tier` forces NumPy or native code, and `threads` caps the cores that a run uses."""
+
+    tier: str = field(default_factory=lambda: os.environ.get("HLOKIT_TIER", "auto"))
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.tier not in TIERS:
+            raise HloError(f"the tier is '{self.tier}', but must be one of {', '.join(TIERS)}")
+        if self.threads is not None and self.threads < 1:
+            raise HloError(f"threads is {self.threads}, but must be at least 1")
+
+    def compile(self, module: Module, options: RunOptions) -> Executable:
+        return _on_one_device(Program(module, options, self, once=False))
+
+    def compile_once(self, module: Module, options: RunOptions) -> Executable:
+        return _on_one_device(Program(module, options, self, once=True))
+
+    def compile_devices(
+        self, module: Module, options: RunOptions, replicas: int, partitions: int
+    ) -> DevicesExecutable:
+        program = Program(module, options, self, once=True)
+        check_memory(program, replicas * partitions)
+        return lambda arguments: _execute(Run(program, replicas, partitions), arguments)
+
+
+def _on_one_device(program: Program) -> Executable:
+    check_memory(program, 1)
+    program.plan(program.module.entry)
+    return lambda *arguments: _execute(Run(program), [arguments])[0]
+
+
+def _execute(run: Run, device_arguments: Sequence[Sequence[Value]]) -> list[Value]:
+    plan = run.program.plan(run.program.module.entry)
+    boxes = [list(map(read_only, arguments)) for arguments in device_arguments]
+    devices = [Device(run, number) for number in range(len(boxes))]
+    outer = CURRENT_RUN.set(run)
+    try:
+        with np.errstate(all="ignore"):
+            for device, box in zip(devices, boxes):
+                for _ in drive(frame(plan, device, box)):
+                    raise RunError("devices cannot communicate")
+    finally:
+        CURRENT_RUN.reset(outer)
+    return [release(box) for box in boxes]

@@ -1,0 +1,96 @@
+"""Ops that touch the caller's data or a device's own state: feeds, host transfers and `rng`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hlokit.backends.builtin.ownership import release
+from hlokit.backends.builtin.steps import Action, action
+from hlokit.backends.conforming import conform
+from hlokit.errors import RunError
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.value import TOKEN, Value, map_arrays
+
+if TYPE_CHECKING:
+    from hlokit.backends.builtin.machine import Device
+    from hlokit.backends.builtin.program import Program
+
+_CONTEXT = np.zeros((), np.uint32)
+_FIRST_RNG_STATE = 0x7012395  # XLA:CPU's
+_EMPTY = object()
+
+
+def _is_host(instruction: Instruction) -> bool:
+    return instruction.opcode in ("infeed", "outfeed") or bool(instruction["is_host_transfer"])
+
+
+def _take(device: Device, instruction: Instruction) -> Value:
+    value = next(device.run.infeed, _EMPTY)
+    if value is _EMPTY:
+        given = device.program.options.infeed is not None
+        reason = (
+            "the infeed has run out" if given else "no infeed was given (--infeed, --fake-data)"
+        )
+        raise RunError(f"'{instruction.name}' needs a value, but {reason}", **instruction.locate())
+    shape = instruction.shape.tuple_shapes[0]
+    if callable(value):
+        value = value(shape)
+    # Copied, since the caller may reuse its buffer for the next value.
+    return map_arrays(
+        np.array, conform(value, shape, f"the value for '{instruction.name}'", instruction)
+    )
+
+
+@action("infeed recv")
+def _receive(program: Program, instruction: Instruction) -> Action | None:
+    if not _is_host(instruction):
+        return None
+    rest = (TOKEN,) if instruction.opcode == "infeed" else (_CONTEXT, TOKEN)
+    return Action(effect=lambda device, _: (_take(device, instruction), *rest))
+
+
+@action("outfeed send")
+def _send(program: Program, instruction: Instruction) -> Action | None:
+    if not _is_host(instruction):
+        return None
+    outfeed = program.options.outfeed
+
+    def send(device: Device, data: Value, _: Value) -> Value:
+        if outfeed is not None:
+            outfeed(release([data]))
+        return TOKEN if instruction.opcode == "outfeed" else (data, _CONTEXT, TOKEN)
+
+    return Action(effect=send)
+
+
+@action("send-done")
+def _send_done(program: Program, instruction: Instruction) -> Action | None:
+    return Action(lambda _: TOKEN) if _is_host(instruction) else None
+
+
+@action("recv-done")
+def _recv_done(program: Program, instruction: Instruction) -> Action | None:
+    return Action(lambda state: (state[0], TOKEN)) if _is_host(instruction) else None
+
+
+@action("rng")
+def _rng(program: Program, instruction: Instruction) -> Action:
+    from hlokit.kernels.random import build_rng
+
+    draw = build_rng(instruction)
+    return Action(effect=lambda device, *operands: draw(device.generator, *operands))
+
+
+@action("rng-get-and-update-state")
+def _rng_state(program: Program, instruction: Instruction) -> Action:
+    shape = instruction.shape
+
+    def advance(device: Device) -> Value:
+        state = (_FIRST_RNG_STATE + device.rng_steps) % 2**128
+        device.rng_steps += instruction["delta"]
+        words = np.frombuffer(state.to_bytes(16, "little"), shape.element_type.dtype)
+        return np.resize(words, shape.dimensions)
+
+    return Action(effect=advance)

@@ -1,0 +1,65 @@
+"""Checking a value that a caller gives against the shape that the module declares."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hlokit.errors import RunError
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.shape import UNBOUNDED, Shape
+from hlokit.ir.value import TOKEN, Array, Value
+
+
+def conform(value: Value, shape: Shape, what: str, instruction: Instruction) -> Value:
+    """`value` as arrays of `shape`. An array must have the right dtype already; Python numbers
+    and lists take it on where that is no more than rounding."""
+    if shape.element_type is ElementType.BUFFER:
+        shape = shape.tuple_shapes[0]
+    if shape.is_tuple:
+        if isinstance(value, tuple | list) and len(value) == len(shape.tuple_shapes):
+            parts = enumerate(zip(value, shape.tuple_shapes))
+            return tuple(
+                conform(*part, f"element {at} of {what}", instruction) for at, part in parts
+            )
+    elif not shape.is_array:
+        if value is TOKEN or value is None:
+            return TOKEN
+    elif (array := _as_array(value, shape.element_type)) is not None:
+        if array.dtype == shape.element_type.dtype and _fits(array.shape, shape):
+            return array
+        value = array
+    raise RunError(f"{what} must be {shape}, but is {_describe(value)}", **instruction.locate())
+
+
+def _as_array(value: Value, element_type: ElementType) -> Array | None:
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError):
+        return None
+    if hasattr(value, "dtype"):
+        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    kinds = "biufc" if element_type.is_complex else "biuf" if element_type.is_float else "biu"
+    if array.size and array.dtype.kind not in kinds:
+        return None if array.dtype.kind == "O" else array
+    with np.errstate(all="ignore"):
+        converted = array.astype(element_type.dtype)
+    return converted if "f" in kinds or converted.tolist() == array.tolist() else array
+
+
+def _fits(sizes: tuple[int, ...], shape: Shape) -> bool:
+    if not shape.dynamic or len(sizes) != shape.rank:
+        return sizes == shape.dimensions
+    return all(
+        bound in (size, UNBOUNDED) or (dynamic and size < bound)
+        for size, bound, dynamic in zip(sizes, shape.dimensions, shape.dynamic)
+    )
+
+
+def _describe(value: Value) -> str:
+    if isinstance(value, np.ndarray):
+        element_type = ElementType.from_dtype(value.dtype) or value.dtype
+        return f"{element_type}[{','.join(map(str, value.shape))}]"
+    if isinstance(value, tuple | list):
+        return f"a {type(value).__name__} of {len(value)}"
+    return "a token" if value is TOKEN else f"a {type(value).__name__}"

@@ -1,0 +1,48 @@
+"""Refusing work that cannot fit in memory, before any of it is allocated."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from typing import Any
+
+from hlokit.errors import RunError
+
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def memory_limit(max_memory: int | None) -> int:
+    """`max_memory`, or else the least of the machine's, the container's and the process's limits."""
+    if max_memory is not None:
+        return max_memory
+    limits = [sys.maxsize]
+    if sys.platform != "win32":
+        import resource
+
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+        limits += [
+            resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS)
+        ]
+    for path in _CGROUP_LIMITS:
+        with contextlib.suppress(OSError, ValueError), open(path) as file:
+            limits.append(int(file.read()))
+    return min(limit for limit in limits if limit > 0)
+
+
+def require_memory(needed: int, max_memory: int | None, what: str, **place: Any) -> None:
+    if needed > (limit := memory_limit(max_memory)):
+        allowed = "available" if max_memory is None else "allowed"
+        raise RunError(
+            f"not enough memory: {what} would take {format_bytes(needed)}, "
+            f"and {format_bytes(limit)} is {allowed}",
+            **place,
+        )
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
+        if count < 1024:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1024
+    return f"{count:.1f} PiB"

@@ -1,0 +1,169 @@
+"""`run`, `compile` and `run_devices`: verify, choose the backend, check the arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from hlokit.backends.conforming import conform
+from hlokit.backends.interface import Backend, DevicesExecutable, Executable, RunOptions
+from hlokit.errors import HloError, RunError, suggestion
+from hlokit.ir.module import Module
+from hlokit.ir.value import Value
+from hlokit.ops import OPS
+from hlokit.verifier import verify
+
+BACKENDS = ("builtin", "xla")
+
+
+def run(
+    module: Module,
+    *arguments: Value,
+    backend: str | Backend = "builtin",
+    options: RunOptions | None = None,
+) -> Value:
+    """The module's result, in the least time from now."""
+    checked = argument_checker(module)(arguments)
+    return compile_once(module, backend, options)(*checked)
+
+
+def compile(
+    module: Module, backend: str | Backend = "builtin", options: RunOptions | None = None
+) -> Executable:
+    """A function of the module's arguments, for the least time in each of many calls.
+
+    Later edits to the module do not reach it.
+    """
+    options = options or RunOptions()
+    module = _runnable(module.clone(), options)
+    return _checking(module, backend_named(backend).compile(module, options))
+
+
+def compile_once(
+    module: Module, backend: str | Backend = "builtin", options: RunOptions | None = None
+) -> Executable:
+    options = options or RunOptions()
+    module = _runnable(module, options)
+    chosen = backend_named(backend)
+    return _checking(module, getattr(chosen, "compile_once", chosen.compile)(module, options))
+
+
+def run_devices(
+    module: Module,
+    device_arguments: Sequence[Sequence[Value]],
+    backend: str | Backend = "builtin",
+    options: RunOptions | None = None,
+    replicas: int | None = None,
+    partitions: int | None = None,
+) -> list[Value]:
+    """Each device's result. Device `replica * partitions + partition` gets those arguments.
+
+    A count that is not given is the module's; if that says 1, it follows from the devices.
+    """
+    count = len(device_arguments)
+    if partitions is None:
+        stated = module["num_partitions"]
+        partitions = stated if replicas is None or stated > 1 else max(count // max(replicas, 1), 1)
+    if replicas is None:
+        stated = module["replica_count"]
+        replicas = stated if stated > 1 else max(count // max(partitions, 1), 1)
+    return compile_devices(module, backend, options, replicas, partitions)(device_arguments)
+
+
+def compile_devices(
+    module: Module,
+    backend: str | Backend,
+    options: RunOptions | None,
+    replicas: int,
+    partitions: int,
+) -> DevicesExecutable:
+    if min(replicas, partitions) < 1:
+        raise RunError("there must be at least one replica and one partition")
+    options = options or RunOptions()
+    module = _runnable(module, options)
+    chosen = backend_named(backend)
+    if not hasattr(chosen, "compile_devices"):
+        raise RunError(f"{type(chosen).__name__} cannot run a module on several devices")
+    executable: DevicesExecutable = chosen.compile_devices(module, options, replicas, partitions)
+    check = argument_checker(module)
+
+    def call(device_arguments: Sequence[Sequence[Value]]) -> list[Value]:
+        if len(device_arguments) != replicas * partitions:
+            raise RunError(
+                f"{replicas} replicas of {partitions} partitions are {replicas * partitions} "
+                f"devices, but there are arguments for {len(device_arguments)}"
+            )
+        return executable([check(arguments) for arguments in device_arguments])
+
+    return call
+
+
+def backend_named(backend: str | Backend) -> Backend:
+    if backend == "builtin":
+        from hlokit.backends.builtin.backend import BuiltinBackend
+
+        return BuiltinBackend()
+    if backend == "xla":
+        from hlokit.backends.xla.backend import XlaBackend
+
+        return XlaBackend()
+    if isinstance(backend, str):
+        hint = suggestion(backend, BACKENDS) or f"; there are {' and '.join(BACKENDS)}"
+        raise HloError(f"there is no backend '{backend}'{hint}")
+    return backend
+
+
+def argument_checker(module: Module) -> Callable[[Sequence[Value]], tuple[Value, ...]]:
+    entry = module.entry
+    parameters = [
+        (each.shape, f"parameter {each['number']} ('{each.name}')", each)
+        for each in entry.parameters
+    ]
+
+    def check(arguments: Sequence[Value]) -> tuple[Value, ...]:
+        if len(arguments) != len(parameters):
+            missing = parameters[len(arguments) : len(arguments) + 1]
+            detail = "".join(f": {what}, {shape}, has no value" for shape, what, _ in missing)
+            raise RunError(
+                f"'{module.name}' takes {len(parameters)} argument{'s' * (len(parameters) != 1)}, "
+                f"but got {len(arguments)}{detail}",
+                **module.source.locate(entry.position),
+            )
+        return tuple(conform(value, *parameter) for value, parameter in zip(arguments, parameters))
+
+    return check
+
+
+def _checking(module: Module, executable: Executable) -> Executable:
+    check = argument_checker(module)
+    return lambda *arguments: executable(*check(arguments))
+
+
+def _runnable(module: Module, options: RunOptions) -> Module:
+    """The module, verified; or a copy of it with fake data in the constants that have none."""
+    verify(module, allow_mixed_precision=True)
+    elided = []
+    for computation in module.reachable():
+        for each in computation.instructions:
+            opcode = each.op.opcode
+            if opcode == "constant" and each["literal"].is_elided:
+                elided.append(each)
+            elif opcode not in OPS:
+                raise RunError(f"'{each.name}' has the unknown opcode {opcode}", **each.locate())
+            elif unknown := each["unknown_attributes"]:
+                raise RunError(
+                    f"'{each.name}' has the unknown attribute {unknown[0][0]}, "
+                    "which may change its result",
+                    **each.locate(),
+                )
+    if not elided:
+        return module
+    if not options.fake_constants:
+        raise RunError(
+            f"the dump leaves out the data of constant '{elided[0].name}'"
+            + (f" and of {len(elided) - 1} more" if elided[1:] else "")
+            + ": dump again with --xla_dump_large_constants, or use --fake-data",
+            **elided[0].locate(),
+        )
+    from hlokit.replay.fake_data import with_fake_constants
+
+    return with_fake_constants(module, options.seed, options.max_memory)
