@@ -1,0 +1,148 @@
+"""Arrays in files: NumPy's .npy and .npz, and XLA's LiteralProto.
+
+NumPy's format has no name for bf16 and the like, so such an array is stored as a structured array
+whose one field is named after the type. In an archive, `arr_1_0` is element 0 of element 1.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from hlokit.errors import HloError, ParseError, shorten
+from hlokit.formats.atomic import StrPath, replacing
+from hlokit.formats.files import blaming, display_name, read_content
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.shape import MAX_NESTING
+from hlokit.ir.value import TOKEN, Array, Value, shape_of
+
+_NUMPY_MAGIC = (b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")
+_KEY = re.compile(rf"arr(?:_(?:0|[1-9][0-9]{{0,8}})){{1,{MAX_NESTING}}}")
+_EXTENDED = {
+    each.dtype_name: each
+    for each in ElementType
+    if each.is_array and not hasattr(np, each.dtype_name)
+}
+_MARKERS: dict[str, Value] = {"token": TOKEN, "tuple": ()}
+# What NumPy and zipfile raise on a damaged file.
+_DAMAGE = (
+    *(ValueError, TypeError, EOFError, SyntaxError, OverflowError, RuntimeError),
+    *(tokenize.TokenError, zipfile.BadZipFile, zlib.error),
+)
+
+
+def load_arrays(path: StrPath) -> list[Value]:
+    """The values in a file: one for an .npy file or a LiteralProto, any number for .npz."""
+    file = display_name(path)
+    with blaming(file):
+        if path != "-" and os.path.isfile(path):
+            with open(path, "rb") as stream:
+                if stream.peek(8).startswith(_NUMPY_MAGIC):
+                    return _load_numpy(stream)
+        content = read_content(path)
+        if content[:8].startswith(_NUMPY_MAGIC):
+            return _load_numpy(io.BytesIO(content))
+        from hlokit.formats.proto.readable import read_literal_file
+
+        return [read_literal_file(memoryview(content), file)]
+
+
+def save_arrays(path: StrPath, value: Value) -> None:
+    """Writes a value as the suffix says: .npz, .npy, or .pb for a LiteralProto.
+
+    An archive holds the elements of a tuple, so `load_arrays` gives those back as its list.
+    """
+    file = os.fspath(path)
+    with blaming(file):
+        shape_of(value)  # refuses what is no HLO value, so nothing is ever pickled
+        if not file.endswith((".npz", ".npy", ".pb")):
+            raise HloError("arrays are saved as .npz, .npy or .pb (a LiteralProto)")
+        if file.endswith(".npy") and isinstance(value, tuple):
+            raise HloError("an .npy file holds one array, and this is a tuple: use .npz")
+        with replacing(path) as stream:
+            if file.endswith(".npy"):
+                np.save(stream, _to_stored(value), allow_pickle=False)
+            elif file.endswith(".npz"):
+                parts = value if isinstance(value, tuple) else (value,)
+                np.savez(stream, allow_pickle=False, **dict(_entries("arr", parts)))
+            else:
+                from hlokit.formats.proto.literals import write_value
+
+                stream.writelines(write_value(value))
+
+
+def _entries(prefix: str, parts: tuple[Value, ...]) -> Iterator[tuple[str, Array]]:
+    for index, part in enumerate(parts):
+        if isinstance(part, tuple) and part:
+            yield from _entries(f"{prefix}_{index}", part)
+        else:
+            yield f"{prefix}_{index}", _to_stored(part)
+
+
+def _to_stored(leaf: Value) -> Array:
+    if leaf is TOKEN or isinstance(leaf, tuple):
+        return np.empty(0, [("token" if leaf is TOKEN else "tuple", "u1")])
+    array = np.asarray(leaf)
+    if array.dtype.name in _EXTENDED:
+        return array.view([(array.dtype.name, f"u{array.itemsize}")])
+    return array
+
+
+def _load_numpy(stream: BinaryIO) -> list[Value]:
+    try:
+        loaded = np.load(stream, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return [_from_stored(loaded)]
+        with loaded:
+            values = {key: _from_stored(loaded[key]) for key in loaded.files}
+    except _DAMAGE as error:
+        raise ParseError(f"NumPy cannot read this file: {shorten(str(error))}") from None
+    except MemoryError:
+        raise ParseError("the arrays that this file declares do not fit in memory") from None
+    if not all(map(_KEY.fullmatch, values)):
+        return list(values.values())
+    indexed = {tuple(map(int, key.split("_")[1:])): value for key, value in values.items()}
+    return list(_assemble(indexed, "arr"))
+
+
+def _assemble(indexed: dict[tuple[int, ...], Value], key: str) -> Value:
+    if () in indexed:
+        if len(indexed) > 1:
+            raise ParseError(f"the archive has {key} both as an array and as a tuple")
+        return indexed[()]
+    groups: dict[int, dict[tuple[int, ...], Value]] = {}
+    for index, value in indexed.items():
+        groups.setdefault(index[0], {})[index[1:]] = value
+    if missing := set(range(len(groups))).difference(groups):
+        raise ParseError(f"the archive lacks {key}_{min(missing)}")
+    return tuple(_assemble(groups[at], f"{key}_{at}") for at in range(len(groups)))
+
+
+def _from_stored(array: Any) -> Value:
+    if not isinstance(array, np.ndarray):
+        raise ParseError("this archive holds a file that is not an array")
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    name = " ".join(array.dtype.names or ())
+    if name in _MARKERS:
+        return _MARKERS[name]
+    if name in _EXTENDED and array.itemsize == _EXTENDED[name].itemsize:
+        return array.view(_EXTENDED[name].dtype)
+    # np.save keeps only the width of an ml_dtypes type, and bf16 alone is two bytes wide.
+    if array.dtype == np.dtype("V2"):
+        return array.view(ElementType.BF16.dtype)
+    if array.dtype == np.dtype("V1"):
+        raise ParseError(
+            "np.save lost this array's one-byte type; name it when saving, as in "
+            "np.save(path, array.view([(array.dtype.name, 'u1')]))"
+        )
+    shape_of(array)
+    return array

@@ -1,0 +1,96 @@
+"""Getting at a file's bytes: standard input, large files, compression."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import mmap
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+
+from hlokit.errors import HloError, ParseError
+from hlokit.formats.atomic import StrPath
+
+MAX_DECOMPRESSED_SIZE = 1 << 30
+
+Content = bytes | mmap.mmap
+
+_MAPPED_FROM = 1 << 24
+_STEP = 1 << 16  # of compressed data, which grows at most a thousandfold
+_GZIP_OR_ZLIB = zlib.MAX_WBITS + 32
+# The zlib header 78 5e is left out: it is also the text "x^".
+_COMPRESSED = (b"\x1f\x8b", b"\x78\x01", b"\x78\x9c", b"\x78\xda")
+
+
+def display_name(path: StrPath) -> str:
+    return "<stdin>" if path == "-" else os.fspath(path)
+
+
+@contextlib.contextmanager
+def blaming(file: str | None) -> Iterator[None]:
+    """Makes every failure inside an `HloError` that names `file`."""
+    try:
+        yield
+    except HloError as error:
+        error.file = error.file or file
+        raise
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise HloError(error.strerror or str(error), file=file) from error
+
+
+def read_content(path: StrPath) -> Content:
+    """What a file holds, decompressed. A large file is mapped, not copied."""
+    content: Content
+    if path == "-":
+        content = sys.stdin.buffer.read()
+    else:
+        with open(path, "rb") as stream:
+            if os.fstat(stream.fileno()).st_size < _MAPPED_FROM:
+                content = stream.read()
+            else:
+                content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    return decompress(content) if content[:2] in _COMPRESSED else content
+
+
+def read_start(path: StrPath, size: int) -> bytes:
+    """The first bytes of what a file holds, or fewer where its compression is damaged."""
+    with open(path, "rb") as stream:
+        start = stream.read(size)
+    if start[:2] in _COMPRESSED:
+        with contextlib.suppress(zlib.error):
+            return zlib.decompressobj(_GZIP_OR_ZLIB).decompress(start, size)
+    return start
+
+
+def release(part: memoryview) -> None:
+    """Lets go of the pages of a mapped file once a large part has been copied out of it."""
+    if len(part) >= 1 << 20 and isinstance(part.obj, mmap.mmap) and sys.platform != "win32":
+        part.obj.madvise(mmap.MADV_DONTNEED)
+
+
+def decompress(content: Content) -> bytes:
+    """Inflates gzip or zlib data, which may be several streams in a row."""
+    output = io.BytesIO()
+    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+    for at in range(0, len(content), _STEP):
+        pending = content[at : at + _STEP]
+        while pending := pending.lstrip(b"\0") if inflater.eof else pending:
+            if inflater.eof:
+                inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+            try:
+                output.write(inflater.decompress(pending))
+            except zlib.error as error:
+                raise ParseError(f"the compressed data is damaged ({error})") from None
+            pending = inflater.unused_data
+            if output.tell() > MAX_DECOMPRESSED_SIZE:
+                raise ParseError(
+                    f"the file decompresses to more than the limit of "
+                    f"{MAX_DECOMPRESSED_SIZE >> 20} MiB; if that is right, decompress it first"
+                )
+    if not inflater.eof:
+        raise ParseError("the compressed data ends early: the file is truncated")
+    return output.getvalue()
