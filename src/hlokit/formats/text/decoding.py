@@ -1,0 +1,34 @@
+"""From a file's bytes to its text."""
+
+from __future__ import annotations
+
+import codecs
+
+from hlokit.errors import ParseError
+from hlokit.ir.strings import from_bytes
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def decode(data: bytes, file: str | None = None) -> str:
+    """UTF-8, or UTF-16 or -32 where the first bytes show it. A byte order mark is dropped.
+
+    Bytes that are not UTF-8 are kept as surrogates, since XLA's strings may hold any.
+    """
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
+    if encoding is None and len(head := data[:16]) == 16:
+        for name, high, low in (("utf-16-le", 1, 0), ("utf-16-be", 0, 1)):
+            if not any(head[high::2]) and all(head[low::2]):
+                encoding = name
+    if encoding is None:
+        return from_bytes(data.removeprefix(codecs.BOM_UTF8))
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        message = f"the text starts as {encoding.upper()}, but breaks off at byte {error.start}"
+        raise ParseError(message, file=file) from None

@@ -1,0 +1,313 @@
+"""The grammar of modules, computations and instructions, read token by token."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from hlokit.errors import shorten, suggestion
+from hlokit.formats.text import async_shorthand
+from hlokit.formats.text.assembly import Assembly, Body, Claim, Operand, Reference, parameter
+from hlokit.formats.text.attribute_reader import read_attribute, read_verbatim
+from hlokit.formats.text.literal_reader import read_literal
+from hlokit.formats.text.metadata_reader import read_metadata, read_stack_frames
+from hlokit.formats.text.scanner import SPACE, WORD, Scanner
+from hlokit.formats.text.shape_reader import SHAPE_START, read_shape
+from hlokit.ir.computation import Computation
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.module import MODULE_ATTRIBUTES, Module
+from hlokit.ir.op import Attribute, Kind, Op
+from hlokit.ir.shape import OMITTED, Shape
+from hlokit.ops import OPS
+from hlokit.ops.registry import unknown_op
+
+_LONE_INSTRUCTION = re.compile(rf"ROOT\s|%?{WORD}{SPACE}[=[]|\(")
+_CALL = re.compile(rf"{WORD}{SPACE}\(")
+_ATTRIBUTE = re.compile(rf"({WORD})=")
+_INTERNAL = ("unknown_attributes", "proto_fields", "number")
+_BRANCHES = ("true_computation", "false_computation")
+# Spellings that the op's record does not list, which `_regroup` turns into those it does.
+_OTHER_SPELLINGS = {
+    opcode: {name: Attribute(name, kind, "") for name, kind in kinds.items()}
+    for opcode, kinds in {
+        "conditional": dict.fromkeys(_BRANCHES, Kind.COMPUTATION),
+        "custom-call": {"to_apply": Kind.COMPUTATION},
+        "async-update": {"calls": Kind.COMPUTATION, "async_execution_thread": Kind.STRING},
+        "async-done": {"calls": Kind.COMPUTATION, "async_execution_thread": Kind.STRING},
+    }.items()
+}
+_THREAD = {"execution_thread": Attribute("execution_thread", Kind.STRING, "")}
+_LENIENT = " (--lenient, or lenient=True, carries it through)"
+# Python's stack is the limit on nesting, and these take several frames a level.
+_OPERAND_COST, _COMPUTATION_COST = 2, 5
+
+
+class Grammar:
+    """Reads today's HLO. What it does not know goes to methods that a dialect may override."""
+
+    def __init__(self, scanner: Scanner, *, lenient: bool = False) -> None:
+        self.scanner = scanner
+        self.lenient = lenient
+        self.assembly = Assembly(scanner)
+        self._has_shorthand = False
+
+    def module(self) -> Module:
+        scanner, assembly = self.scanner, self.assembly
+        start = scanner.at
+        name, attributes = self.header() if scanner.eat_word("HloModule") else (None, {})
+        stack_frames = read_stack_frames(scanner)
+        if name is None and scanner.peek(_LONE_INSTRUCTION):
+            self.lone_instruction()
+        else:
+            self.computation()
+            while not scanner.done:
+                self.computation()
+        module = assembly.close(name, attributes)
+        module.position, module.stack_frames = start, stack_frames
+        assembly.infer_shapes(module)
+        assembly.check_claims()
+        return module
+
+    def header(self) -> tuple[str, dict[str, Any]]:
+        name = self.module_name()
+        return name, self.attributes(self.scanner, "a module", MODULE_ATTRIBUTES)
+
+    def module_name(self) -> str:
+        return self.scanner.name("the name of the module")
+
+    def lone_instruction(self) -> None:
+        scanner = self.scanner
+        start = scanner.at
+        body = Body(self.assembly, makes_parameters=True)
+        if scanner.peek(SHAPE_START):
+            body.add_unnamed(self.operation(body, None, start))
+        while not scanner.done:
+            self.instruction(body)
+        self.assembly.define(self._close(body, "main", start), True)
+
+    def computation(self) -> None:
+        scanner = self.scanner
+        is_entry = scanner.eat_word("ENTRY")
+        start = scanner.at
+        if scanner.sees("HloModule "):
+            raise scanner.error("a second module starts here: give each its own file")
+        name = scanner.name("a computation")
+        result = self.signature() if scanner.sees("(") else None
+        computation = self.body(name, start)
+        if result is not None:
+            self.assembly.claims.append(Claim(computation.root, *result))
+        if scanner.sees(","):
+            attributes = self.attributes(scanner, "a computation", _THREAD)
+            computation.execution_thread = attributes.get("execution_thread", "main")
+        self.assembly.define(computation, is_entry)
+
+    def signature(self) -> tuple[Shape, int]:
+        """The result's shape and its position. As in XLA, the parameters are only for the eye."""
+        scanner = self.scanner
+        scanner.listed(lambda _: (scanner.name(), scanner.eat(":"), self.shape()), "()")
+        scanner.expect("->", "and the shape of the result")
+        start = scanner.at
+        return self.shape(), start
+
+    def body(self, name: str, start: int) -> Computation:
+        scanner = self.scanner
+        scanner.expect("{", f"to start the computation '{shorten(name)}'")
+        body = Body(self.assembly)
+        self.instructions(body)
+        if not body.instructions:
+            raise scanner.expected("an instruction")
+        scanner.expect("}", f"to end the computation '{shorten(name)}'")
+        return self._close(body, name, start)
+
+    def _close(self, body: Body, name: str, start: int) -> Computation:
+        computation = body.close(name, start)
+        if self._has_shorthand:
+            async_shorthand.expand(self.assembly, computation)
+        return computation
+
+    def instructions(self, body: Body) -> None:
+        while not (self.scanner.sees("}") or self.scanner.done):
+            self.instruction(body)
+
+    def instruction(self, body: Body) -> None:
+        scanner = self.scanner
+        is_root = scanner.eat_word("ROOT")
+        start = scanner.at
+        name = scanner.name("an instruction")
+        scanner.expect("=", f"after the name '{shorten(name)}'")
+        instruction = self.operation(body, name, start)
+        if (match := scanner.peek(_ATTRIBUTE)) and not SHAPE_START.match(scanner.text, match.end()):
+            if match[1] in instruction.op.attributes:
+                raise scanner.expected("',' before the attribute")
+        body.define(instruction, is_root)
+
+    def operation(self, body: Body, name: str | None, start: int, *, nested: bool = False) -> Any:
+        """All after the `=`. A nested instruction has no attributes: a comma ends it."""
+        scanner = self.scanner
+        shape = self.shape() if scanner.peek(SHAPE_START) else OMITTED
+        op, attributes = self.opcode()
+        operands: tuple[Operand, ...] = ()
+        if op.opcode in ("parameter", "constant"):
+            if shape is OMITTED:
+                raise scanner.error(f"a {op.opcode} needs its shape written out", start)
+            scanner.expect("(")
+            if op.opcode == "parameter":
+                attributes["number"] = scanner.integer()
+            else:
+                attributes["literal"] = self.literal(shape)
+            scanner.expect(")")
+        else:
+            scanner.descend("instructions", _OPERAND_COST)
+            operands = scanner.listed(lambda _: self.operand(body), "()")
+            scanner.depth -= _OPERAND_COST
+        if not nested:
+            attributes |= self.instruction_attributes(scanner, op)
+        metadata = attributes.pop("metadata", None)
+        control = [body.refer(*each) for each in attributes.pop("control-predecessors", ())]
+        name = name or f"{op.opcode}.anon"
+        instruction = Instruction(name, op, shape, (), attributes, metadata or None, start)
+        body.link(instruction, operands, control)
+        if op.calls and Reference in map(type, instruction.called_computations):
+            self.assembly.early_callers.append(instruction)
+        return instruction
+
+    def shape(self) -> Shape:
+        return read_shape(self.scanner)
+
+    def literal(self, shape: Shape) -> Any:
+        return read_literal(self.scanner, shape)
+
+    def opcode(self) -> tuple[Op, dict[str, Any]]:
+        """The op, and the attributes that its spelling implies."""
+        start = self.scanner.at
+        opcode = self.scanner.word("an opcode")
+        if op := OPS.get(opcode):
+            return op, {}
+        if op := async_shorthand.shorthand(opcode):
+            self._has_shorthand = True
+            return op, {}
+        return self.unknown_opcode(opcode, start)
+
+    def unknown_opcode(self, opcode: str, start: int) -> tuple[Op, dict[str, Any]]:
+        if not self.scanner.sees("("):
+            raise self.scanner.error(f"expected a shape or an opcode, found '{opcode}'", start)
+        if self.lenient:
+            return unknown_op(opcode), {}
+        longer = [each for each in OPS if each.startswith(opcode)]
+        hint = f"; did you mean '{max(longer, key=len)}'?" if 0 < len(longer) < 3 else ""
+        hint = hint or suggestion(opcode, OPS)
+        raise self.scanner.error(f"unknown opcode '{shorten(opcode)}'{hint}{_LENIENT}", start)
+
+    def operand(self, body: Body) -> Operand:
+        scanner = self.scanner
+        start = scanner.at
+        shape = self.shape() if scanner.peek(SHAPE_START) else None
+        if scanner.peek(_CALL):
+            scanner.at = start
+            return body.add_unnamed(self.operation(body, None, start, nested=True))
+        at = scanner.at
+        if shape and body.makes_parameters:
+            number = sum(each.opcode == "parameter" for each in body.instructions)
+            name = f"_{number}" if scanner.sees((",", ")")) else scanner.name("an operand")
+            if name not in body.named:
+                body.define(parameter(name, number, shape, at))
+        else:
+            name = scanner.name("an operand")
+        operand = body.refer(name, at)
+        while scanner.eat("#"):
+            index = scanner.integer()
+            name = f"{name}#{index}"
+            if name not in body.named:
+                op = OPS["get-tuple-element"]
+                element = Instruction(name, op, OMITTED, (), {"index": index}, None, at)
+                body.named[name] = body.add_unnamed(element)
+                body.link(element, [operand])
+            operand = body.named[name]
+        if shape:
+            body.claims.append(Claim(operand, shape, start))
+        return operand
+
+    def instruction_attributes(self, scanner: Scanner, op: Op) -> dict[str, Any]:
+        """With "metadata" and "control-predecessors" among them."""
+        start = scanner.at
+        attributes = self.attributes(scanner, op.opcode, op.attributes)
+        if op.opcode in _OTHER_SPELLINGS:
+            _regroup(scanner, op, attributes, start)
+        return attributes
+
+    def attributes(
+        self, scanner: Scanner, owner: str, declared: Mapping[str, Attribute]
+    ) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        while scanner.eat(","):
+            start = scanner.at
+            name = scanner.key()
+            if name in found or (name == "literal" and owner == "constant"):
+                raise scanner.error(f"'{name}' is given twice", start)
+            attribute = declared.get(name) or _OTHER_SPELLINGS.get(owner, {}).get(name)
+            if attribute and name not in _INTERNAL:
+                if (value := self.value(scanner, attribute)) is not None:
+                    found[name] = value
+            elif name == "metadata" and "sharding" in declared:
+                found[name] = self.metadata(scanner)
+            elif name == "control-predecessors" and "sharding" in declared:
+                found[name] = scanner.listed(_reference)
+            else:
+                self.unknown_attribute(scanner, owner, declared, found, Reference(name, start))
+        return found
+
+    def metadata(self, scanner: Scanner) -> Any:
+        return read_metadata(scanner)
+
+    def value(self, scanner: Scanner, attribute: Attribute) -> Any:
+        if attribute.kind is Kind.COMPUTATION:
+            return self._called(scanner)
+        if attribute.kind is Kind.COMPUTATIONS:
+            return scanner.listed(self._called)
+        return read_attribute(scanner, attribute)
+
+    def unknown_attribute(
+        self,
+        scanner: Scanner,
+        owner: str,
+        declared: Mapping[str, Attribute],
+        found: dict[str, Any],
+        key: Reference,
+    ) -> None:
+        can_carry = "unknown_attributes" in declared
+        if not (self.lenient and can_carry):
+            known = [*declared, *_OTHER_SPELLINGS.get(owner, ())]
+            known += ["metadata", "control-predecessors"] * ("sharding" in declared)
+            hint = suggestion(key.name, (name for name in known if name not in _INTERNAL))
+            message = f"{owner} has no attribute '{shorten(key.name)}'{hint}"
+            raise scanner.error(message + _LENIENT * can_carry, key.position)
+        pair = (key.name, read_verbatim(scanner))
+        found["unknown_attributes"] = (*found.get("unknown_attributes", ()), pair)
+
+    def _called(self, scanner: Scanner) -> Computation | Reference:
+        if not scanner.sees("{"):
+            reference = _reference(scanner)
+            return self.assembly.named.get(reference.name) or reference
+        if scanner is not self.scanner:
+            raise scanner.expected("a name")  # a piece of a line: it is read again in place
+        scanner.descend("computations", _COMPUTATION_COST)
+        computation = self.assembly.add_unnamed(self.body("_", scanner.at))
+        scanner.depth -= _COMPUTATION_COST
+        return computation
+
+
+def _reference(scanner: Scanner) -> Reference:
+    start = scanner.at
+    return Reference(scanner.name(), start)
+
+
+def _regroup(scanner: Scanner, op: Op, attributes: dict[str, Any], start: int) -> None:
+    spellings = _OTHER_SPELLINGS[op.opcode]
+    given = tuple(attributes.pop(name) for name in spellings if name in attributes)
+    if not given or op.opcode.startswith("async"):
+        return  # an update or a done may repeat what its start says
+    name = op.calls[0].name
+    if len(given) < len(spellings) or name in attributes:
+        raise scanner.error(f"{op.opcode} takes either {' and '.join(spellings)} or {name}", start)
+    attributes[name] = given
