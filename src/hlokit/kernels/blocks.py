@@ -1,0 +1,139 @@
+"""Work on large arrays: cutting it into blocks, sharing those among threads, and stopping it."""
+
+from __future__ import annotations
+
+import contextvars
+import itertools
+import math
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.value import Array
+
+Block = tuple[slice, ...]
+_Item = TypeVar("_Item")
+
+BLOCK = 1 << 16
+"""Elements in a block whose temporaries stay in the cache, yet outweigh the calls to NumPy."""
+
+THREADS: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)
+"""How many threads a kernel may use, apart from BLAS's own. None is one for each core."""
+
+CHECKPOINT: contextvars.ContextVar[Callable[[Instruction], object]] = contextvars.ContextVar(
+    "checkpoint", default=lambda instruction: None
+)
+"""Is called at each step of a kernel's sequential loop, and raises to end the run."""
+
+_LEAST_BLOCKS_A_THREAD = 4
+_LEAST_TO_COMPACT = 1 << 12
+
+
+def blocks(dimensions: Sequence[int], limit: int = BLOCK) -> list[Block]:
+    """Boxes of at most `limit` elements that cover an array, each a run in row-major order."""
+    whole, inner = len(dimensions), 1
+    while whole and inner * dimensions[whole - 1] <= limit:
+        whole -= 1
+        inner *= dimensions[whole]
+    tail = tuple(slice(0, size) for size in dimensions[whole:])
+    if not whole:
+        return [tail]
+    *outer, cut = dimensions[:whole]
+    step = math.ceil(cut / math.ceil(cut / max(1, limit // inner)))
+    heads = ([slice(at, at + 1) for at in range(size)] for size in outer)
+    runs = [slice(at, min(at + step, cut)) for at in range(0, cut, step)]
+    return [head + tail for head in itertools.product(*heads, runs)]
+
+
+def in_parallel(work: Callable[[_Item], object], items: Sequence[_Item]) -> None:
+    """Calls `work` on each item. Threads last only for the call, so a fork finds none missing."""
+    count = min(THREADS.get() or _cores(), len(items) // _LEAST_BLOCKS_A_THREAD)
+    pending = iter(items)
+    failures: list[BaseException] = []
+
+    def drain() -> None:
+        alone = THREADS.set(1)
+        try:
+            for item in pending:
+                if failures:
+                    break
+                work(item)
+        except BaseException as failure:
+            failures.append(failure)
+        finally:
+            THREADS.reset(alone)
+
+    # The context carries NumPy's error state as well as ours.
+    helpers = [
+        threading.Thread(target=contextvars.copy_context().run, args=(drain,))
+        for _ in range(count - 1)
+    ]
+    for helper in helpers:
+        helper.start()
+    drain()
+    for helper in helpers:
+        helper.join()
+    if failures:
+        raise failures[0]
+
+
+def compact(array: Array) -> Array:
+    """The array with each dimension that merely repeats it, as a broadcast does, cut to size 1."""
+    if 0 not in array.strides:
+        return array
+    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
+
+
+def blockwise(
+    function: Callable[..., Array], dtype: np.dtype[Any], *operands: Array, fills: bool = False
+) -> Array:
+    """An elementwise function of large operands. What broadcasts repeat is computed once.
+
+    A function that `fills` takes `out=`, which saves a copy.
+    """
+    dimensions = np.broadcast(*operands).shape
+    if math.prod(dimensions) < _LEAST_TO_COMPACT:
+        return expand(function(*operands), dimensions)
+    distinct = [compact(each) for each in operands]
+    needed = np.broadcast(*distinct).shape
+    if math.prod(needed) <= 2 * BLOCK:
+        return expand(function(*distinct), dimensions)
+
+    # Blocks follow the memory of the largest operand, so that a transposed one is read in order.
+    aligned = [each.reshape((1,) * (len(needed) - each.ndim) + each.shape) for each in distinct]
+    strides = max(aligned, key=lambda each: each.size).strides
+    order = sorted(range(len(needed)), key=lambda axis: -abs(strides[axis]))
+    if all(each.shape != needed for each in aligned):
+        order.sort()
+    aligned = [each.transpose(order) for each in aligned]
+    result = np.empty([needed[axis] for axis in order], dtype)
+
+    def work(block: Block) -> None:
+        parts = [each[_within(block, each)] for each in aligned]
+        if fills:
+            function(*parts, out=result[block])
+        else:
+            result[block] = function(*parts)
+
+    in_parallel(work, blocks(result.shape, 2 * BLOCK if fills else BLOCK))
+    return expand(result.transpose(inverse(order)), dimensions)
+
+
+def expand(array: Array, dimensions: tuple[int, ...]) -> Array:
+    return array if array.shape == dimensions else np.broadcast_to(array, dimensions)
+
+
+def inverse(permutation: Sequence[int]) -> list[int]:
+    return sorted(range(len(permutation)), key=permutation.__getitem__)
+
+
+def _within(block: Block, operand: Array) -> Block:
+    return tuple(part if size > 1 else slice(1) for part, size in zip(block, operand.shape))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

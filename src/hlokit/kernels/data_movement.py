@@ -1,0 +1,226 @@
+"""Ops that rearrange elements in ways fixed by their attributes. Most return views."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from hlokit.errors import RunError
+from hlokit.ir.attributes import PaddingDimension
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.shape import COMBINED, Layout, Shape
+from hlokit.ir.value import Array
+from hlokit.kernels.blocks import BLOCK, inverse
+from hlokit.kernels.conversion import convert, identity, reinterpret
+from hlokit.kernels.registry import Function, kernel
+
+_QUICKER_TO_FILL = 1024  # elements: below this, making a broadcast view costs more than a copy
+
+
+def in_result_type(function: Function, instruction: Instruction) -> Function:
+    """For an op that moves the elements of its first operand, whose precision may differ."""
+    source, target = instruction.operands[0].shape.element_type, instruction.shape.element_type
+    if source is target:
+        return function
+    return lambda *operands: convert(function(*operands), target)
+
+
+@kernel("iota")
+def _iota(instruction: Instruction) -> Function:
+    dimensions, axis = instruction.shape.dimensions, instruction["iota_dimension"]
+    count = dimensions[axis] if instruction.shape.size else 0
+
+    def iota() -> Array:
+        if not count:
+            return np.empty(dimensions, instruction.shape.element_type.dtype)
+        line = np.arange(count, dtype=np.int32 if count < 2**31 else np.int64)
+        line = convert(line, instruction.shape.element_type)
+        return np.broadcast_to(line.reshape(-1, *[1] * (len(dimensions) - axis - 1)), dimensions)
+
+    return functools.cache(iota) if count <= BLOCK else iota
+
+
+@kernel("broadcast")
+def _broadcast(instruction: Instruction) -> Function:
+    operand, shape = instruction.operands[0].shape, instruction.shape
+    targets, dimensions = instruction["dimensions"], shape.dimensions
+    sizes = [1] * shape.rank
+    for target, size in zip(targets, operand.dimensions):
+        sizes[target] = size
+    align = _reordering(inverse(targets), operand.dimensions, tuple(sizes))
+    dtype = operand.element_type.dtype
+
+    def fill(array: Array) -> Array:
+        result = np.empty(dimensions, dtype)
+        result[...] = align(array) if targets else array
+        return result
+
+    def view(array: Array) -> Array:
+        return np.broadcast_to(align(array), dimensions)
+
+    if tuple(sizes) == dimensions:
+        return in_result_type(align, instruction)
+    return in_result_type(fill if shape.size <= _QUICKER_TO_FILL else view, instruction)
+
+
+def _reordering(order: Sequence[int], given: tuple[int, ...], wanted: tuple[int, ...]) -> Function:
+    """A transpose and then a reshape, without the steps that would do nothing."""
+    moved = [axis for axis in order if given[axis] != 1]
+    if moved != sorted(moved):
+        return lambda array: array.transpose(order).reshape(wanted)
+    if given == wanted:
+        return identity
+    if not wanted:  # a scalar is quicker to compute with, and keeps no buffer alive
+        return operator.itemgetter((0,) * len(given))
+    if not given:
+        return lambda scalar: np.asarray(scalar).reshape(wanted)
+    return operator.methodcaller("reshape", wanted)
+
+
+@kernel("reshape")
+def _reshape(instruction: Instruction) -> Function:
+    given, shape = instruction.operands[0].shape.dimensions, instruction.shape
+    function = _reordering(range(len(given)), given, shape.dimensions)
+    return in_result_type(function, instruction)
+
+
+@kernel("transpose")
+def _transpose(instruction: Instruction) -> Function:
+    order = instruction["dimensions"]
+    function = operator.methodcaller("transpose", order) if len(order) > 1 else identity
+    return in_result_type(function, instruction)
+
+
+@kernel("reverse")
+def _reverse(instruction: Instruction) -> Function:
+    flipped, rank = instruction["dimensions"], instruction.shape.rank
+    index = tuple(slice(None, None, -1 if axis in flipped else 1) for axis in range(rank))
+    return in_result_type(operator.itemgetter(index), instruction)
+
+
+@kernel("slice")
+def _slice(instruction: Instruction) -> Function:
+    index = tuple([slice(*each) for each in instruction["slice"]])
+    return in_result_type(operator.itemgetter(index), instruction)
+
+
+@kernel("concatenate")
+def _concatenate(instruction: Instruction) -> Function:
+    (axis,), element_type = instruction["dimensions"], instruction.shape.element_type
+    if all(each.shape.element_type is element_type for each in instruction.operands):
+        return lambda *parts: np.concatenate(parts, axis)
+    return lambda *parts: np.concatenate([convert(each, element_type) for each in parts], axis)
+
+
+def build_padding(
+    dimensions: Sequence[int], padding: Sequence[PaddingDimension], element_type: ElementType
+) -> Function:
+    """A function of an array and a value to pad it with, whose result is a new array."""
+    sizes, sources, places = [], [], []
+    for size, (low, high, interior) in zip(dimensions, padding):
+        step = interior + 1
+        padded = max(0, low + high + size + max(size - 1, 0) * interior)
+        first = max(0, -(low // step))
+        count = max(0, min(size, -((low - padded) // step)) - first)
+        start = low + first * step
+        sizes.append(padded)
+        sources.append(slice(first, first + count))
+        places.append(slice(start, start + count * step, step))
+    source, place, dtype = tuple(sources), tuple(places), element_type.dtype
+    # Filling all and then overwriting most of it would double the work on a large array.
+    borders: list[tuple[slice, ...]] = [()]
+    if math.prod(sizes) > BLOCK and all(each.step == 1 for each in place):
+        borders = [
+            (*place[:axis], side)
+            for axis, each in enumerate(place)
+            for side in (slice(each.start), slice(each.stop, None))
+        ]
+
+    def pad(array: Array, value: Array) -> Array:
+        result = np.empty(sizes, dtype)
+        for border in borders:
+            result[border] = value
+        result[place] = array[source]
+        return result
+
+    return pad
+
+
+@kernel("pad")
+def _pad(instruction: Instruction) -> Function:
+    operand, value = (each.shape for each in instruction.operands)
+    target = instruction.shape.element_type
+    pad = build_padding(operand.dimensions, instruction["padding"], target)
+    if operand.element_type is value.element_type is target:
+        return pad
+    return lambda array, value: pad(convert(array, target), convert(value, target))
+
+
+@kernel("bitcast")
+def _bitcast(instruction: Instruction) -> Function:
+    """The operand is laid out in memory as its layout says, and read back by the result's."""
+    source, target = instruction.operands[0].shape, instruction.shape
+    if not target.is_array or not source.is_array:
+        return identity
+    written, read = (each.layout or Layout.default(each.rank) for each in (source, target))
+    order, back = written.minor_to_major[::-1], inverse(read.minor_to_major[::-1])
+    stored = tuple(target.dimensions[axis] for axis in read.minor_to_major[::-1])
+    tiled = bool(written.tiles and read.tiles)
+    if source.element_type is target.element_type and source.size == target.size and not tiled:
+        function = _reordering(order, source.dimensions, stored)
+        return function if back == sorted(back) else lambda x: function(x).transpose(back)
+    source_bits, target_bits = _stored_bits(source, target), _stored_bits(target, source)
+
+    def bitcast(array: Array) -> Array:
+        memory = np.asarray(array).transpose(order)
+        if tiled:
+            memory = _tiled(memory, written.tiles)
+        flat = reinterpret(memory, source_bits, target.element_type, target_bits)
+        numbers = (
+            _tiled(np.arange(1, target.size + 1).reshape(stored), read.tiles) if tiled else None
+        )
+        places = None if numbers is None else np.argsort(numbers, axis=None)[-target.size :]
+        if flat.size < (target.size if places is None else places.max(initial=-1) + 1):
+            message = f"'{instruction.name}': {source} has too few bytes to be read as {target}"
+            raise RunError(message, **instruction.locate())
+        return (
+            flat[slice(target.size) if places is None else places].reshape(stored).transpose(back)
+        )
+
+    return bitcast
+
+
+def _stored_bits(shape: Shape, other: Shape) -> int:
+    """A sub-byte type is packed where its layout says so, or where only then the sizes agree."""
+    bits = shape.element_type.bits
+    if shape.layout and shape.layout.element_size_in_bits == bits:
+        return bits
+    fits_packed = shape.size * bits == other.size * other.element_type.bits
+    return bits if fits_packed else 8 * shape.element_type.itemsize
+
+
+def _tiled(array: Array, tiles: Sequence[tuple[int, ...]]) -> Array:
+    """The array as a tiled layout stores it: padded with zeros to whole tiles, tile after tile."""
+    for tile in tiles:
+        array = array.reshape((1,) * (len(tile) - array.ndim) + array.shape)
+        major = array.shape[: array.ndim - len(tile)]
+        sizes, widths, carried = [], [], 1
+        for size, width in zip(array.shape[len(major) :], tile):
+            carried *= size
+            if width != COMBINED:
+                sizes.append(carried)
+                widths.append(width)
+                carried = 1
+        split = [n for size, width in zip(sizes, widths) for n in (-(-size // width), width)]
+        padded = np.zeros((*major, *map(operator.mul, split[::2], widths)), array.dtype)
+        padded[(..., *map(slice, sizes))] = array.reshape(*major, *sizes)
+        axes = range(len(major), len(major) + len(split))
+        array = padded.reshape(*major, *split).transpose(
+            *range(len(major)), *axes[::2], *axes[1::2]
+        )
+    return array
