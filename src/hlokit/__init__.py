@@ -12,11 +12,14 @@ if TYPE_CHECKING:
     from hlokit._api import *  # noqa: F403
 
 _HOMES = {
-    "errors": "EditError HloError HloWarning ParseError RunError RunTimeoutError VerifyError",
+    "errors": "EditError HloError HloWarning ParseError RunError RunTimeoutError VerifyError "
+    "XlaCrashError",
     "ir.computation": "Computation",
     "ir.element_type": "ElementType",
+    "ir.equality": "structurally_equal",
     "ir.instruction": "Instruction",
     "ir.literal": "Literal",
+    "ir.matching": "Pattern",
     "ir.module": "Module",
     "ir.shape": "Layout Shape",
     "ir.snapshot": "Snapshot",
@@ -33,6 +36,7 @@ _HOMES = {
     "backends.interface": "Backend Observer RunOptions",
     "backends.builtin.backend": "BuiltinBackend",
     "backends.xla.backend": "XlaBackend",
+    "backends.xla.jax_hook": "register_jax_pass",
     "replay.running": "compile run run_devices",
     "replay.fake_data": "fake_arguments",
 }

@@ -53,6 +53,9 @@ class VerifyError(HloError):
     rule: str = ""
     instruction: str | None = None
     computation: str | None = None
+    expected: str | None = None
+    actual: str | None = None
+    python_source: str | None = None  # the user's line that made the instruction, as `file:line`
     others: Sequence[VerifyError] = ()
 
     @property
@@ -70,6 +73,12 @@ class RunError(HloError):
 
 class RunTimeoutError(RunError):
     """The run was still going at its timeout."""
+
+
+class XlaCrashError(RunError):
+    """XLA took its process down. `log` is the end of what it wrote to standard error."""
+
+    log: str = ""
 
 
 class HloWarning(_Diagnostic, UserWarning):

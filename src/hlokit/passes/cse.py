@@ -1,0 +1,53 @@
+"""`cse`."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.equality import Structure
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.module import Module
+from hlokit.passes.rewriting import rewrite
+
+
+def cse(module: Module) -> bool:
+    """Merges instructions that compute the same value from the same operands."""
+    effectful = module.effectful_instructions()
+    # Constants that a dump left out look alike, but nothing says that they are.
+    unknown = {each for each in module.instructions() if _is_elided(each)}
+    structure = Structure(distinct=(each.parent for each in unknown if each.parent))
+    is_scheduled = module["is_scheduled"]
+    first: dict[Hashable, Instruction] = {}
+
+    def rule(instruction: Instruction) -> Instruction | None:
+        if instruction in effectful or instruction in unknown or _has_identity(instruction):
+            return None
+        if is_scheduled and instruction.opcode == "copy":  # it is there to be a separate buffer
+            return None
+        key = (instruction.parent, structure.operation(instruction), _operands(instruction))
+        twin = first.setdefault(key, instruction)
+        return None if twin is instruction else twin
+
+    return rewrite(module, rule)
+
+
+def _is_elided(instruction: Instruction) -> bool:
+    return instruction.opcode == "constant" and instruction["literal"].is_elided
+
+
+def _has_identity(instruction: Instruction) -> bool:
+    """Whether two alike are still two: steps of async work, and makers of mutable buffers."""
+    if instruction.opcode == "custom-call":
+        return any(
+            leaf.element_type is ElementType.BUFFER for _, leaf in instruction.shape.leaves()
+        )
+    return instruction.opcode.endswith(("-start", "-update", "-done"))
+
+
+def _operands(instruction: Instruction) -> Hashable:
+    # Which zero the maximum of 0 and -0 is may depend on their order.
+    picks = instruction.opcode in ("maximum", "minimum")
+    if instruction.op.commutative and not (picks and instruction.shape.element_type.is_float):
+        return frozenset(instruction.operands)
+    return instruction.operands

@@ -1,0 +1,11 @@
+"""`defuser`."""
+
+from __future__ import annotations
+
+from hlokit.ir.module import Module
+from hlokit.passes.inlining import inline
+
+
+def defuser(module: Module) -> bool:
+    """Replaces each fusion with the instructions that were fused."""
+    return inline(module, lambda instruction: instruction.opcode == "fusion")

@@ -1,0 +1,82 @@
+"""What the passes share: sweeping a module, and making the instructions that a rule returns."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from hlokit.errors import EditError
+from hlokit.ir.computation import Computation
+from hlokit.ir.graph import post_order
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.module import Module
+from hlokit.ir.shape import Shape
+from hlokit.ir.sweep import Rule, sweep
+from hlokit.ops import OPS
+
+MAX_INSTRUCTIONS = 5_000_000
+"""How far a pass that copies computations lets a module grow. Copies can double at each level."""
+
+
+def make(
+    like: Instruction, opcode: str, shape: Shape, *operands: Instruction, **attributes: Any
+) -> Instruction:
+    """A new instruction that does part of the work of `like`, and keeps its place in the source."""
+    fields = (operands, attributes, like.metadata, like.position)
+    return Instruction(opcode, OPS[opcode], shape, *fields)
+
+
+def rewrite(module: Module, rule: Rule, *, control_edges: bool = False) -> bool:
+    """Sweeps every computation that may be rewritten."""
+    with dropping_orphans(module):
+        changes = [sweep(each, rule, control_edges=control_edges) for each in rewritable(module)]
+    return any(changes)
+
+
+def rewritable(module: Module) -> list[Computation]:
+    """Callees first, without those that an async op wraps: they must stay one instruction."""
+    wrapped = async_computations(module)
+    return [each for each in module.post_order() if each not in wrapped]
+
+
+def async_computations(module: Module) -> set[Computation]:
+    return {each["calls"] for each in module.instructions() if each.opcode == "async-start"}
+
+
+def can_stand_for(new: Instruction, old: Instruction) -> bool:
+    """Layouts count, since a bitcast reads through them, and so does where a value lives."""
+    return new.shape is old.shape and old["sharding"] in (None, new["sharding"])
+
+
+def uncalled(module: Module) -> list[Computation]:
+    """The entry, and the computations that nothing calls."""
+    called = {callee for each in module.computations for callee in each.callees}
+    return [each for each in module.computations if each not in called or each is module.entry]
+
+
+@contextlib.contextmanager
+def dropping_orphans(module: Module) -> Iterator[None]:
+    """Removes the computations that lose their last caller within the block."""
+    starts = uncalled(module)
+    if starts:
+        module.set_entry(module.entry)  # or a computation added at the end would become it
+    yield
+    needed = set(post_order(starts, lambda each: each.callees))
+    if orphans := [each for each in module.computations if each not in needed]:
+        module.remove_computations(*orphans)
+
+
+def refuse_growth(module: Module, is_copied: Callable[[Instruction], bool]) -> None:
+    """Raises where a copy of its computations for each chosen instruction would be too much."""
+    sizes: dict[Computation, int] = {}
+    for computation in module.post_order():
+        chosen = (each for each in computation if each.op.calls and is_copied(each))
+        copies = sum(sizes.get(callee, 0) for each in chosen for callee in each.called_computations)
+        sizes[computation] = len(computation) + copies
+        if copies > MAX_INSTRUCTIONS:
+            raise EditError(
+                f"a copy of each computation that '{computation.name}' calls, for each call, "
+                f"comes to more than {MAX_INSTRUCTIONS:,} instructions",
+                **module.source.locate(computation.position),
+            )

@@ -1,0 +1,174 @@
+"""`widen-floats`: the same program with as little rounding as HLO can have."""
+
+from __future__ import annotations
+
+import re
+
+from hlokit.ir.computation import Computation
+from hlokit.ir.copying import map_calls
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.graph import post_order
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.literal import Literal
+from hlokit.ir.module import Module
+from hlokit.ir.shape import ProgramShape, Shape
+from hlokit.ir.sweep import sweep
+from hlokit.passes.rewriting import dropping_orphans, make
+
+_Narrow = dict[Instruction, tuple[Shape, ...]]
+"""The instructions that keep their types, each with the shapes that its operands had."""
+
+_UNFINISHED = ("async-start", "async-update", "send", "recv")
+# What these compute depends on the bits of a type, or is agreed with the world outside.
+_TIED_TO_TYPES = frozenset(
+    {"bitcast-convert", "stochastic-convert", "rng", "rng-bit-generator", "infeed", "outfeed"}
+)
+_LAPACK = re.compile(r"lapack_[sdcz]\w+_ffi")
+_LAPACK_WIDER = {"s": "d", "c": "z"}
+_ANY_TYPE_TARGETS = re.compile(
+    r"Sharding|SPMD\w+Shape|xla\.sdy\..+|LayoutConstraint|AllocateBuffer|MoveTo(Host|Device)"
+    r"|annotate_device_placement|PadToStatic|SliceToDynamic|(Approx)?TopK|Qr|Eigh"
+    r"|ProductOfElementaryHouseholderReflectors"
+)
+
+
+def widen_floats(module: Module) -> bool:
+    """Makes every float f64 and every complex number c128, parameters and result included.
+
+    An instruction that is tied to its types keeps them, between converts.
+    """
+    narrow = _narrow_instructions(module)
+    called = (callee for each in narrow for callee in each.called_computations)
+    kept = post_order(called, lambda each: each.callees)
+    wide = _wide_computations(module, narrow, set(kept))
+    if all(_is_wide(each, narrow) for each in wide):
+        return False
+    with dropping_orphans(module):
+        _set_apart(module, narrow, kept, set(wide))
+        for computation in wide:
+            _widen_computation(computation, narrow)
+    if layout := module["entry_computation_layout"]:
+        parameters = tuple(map(widen, layout.parameters))
+        module["entry_computation_layout"] = ProgramShape(parameters, widen(layout.result))
+    return True
+
+
+def widen(shape: Shape) -> Shape:
+    if shape.is_tuple:
+        return Shape.tuple_of(map(widen, shape.tuple_shapes))
+    if shape.element_type.is_complex:
+        return shape.with_element_type(ElementType.C128)
+    if not shape.element_type.is_float:
+        return shape
+    layout = shape.layout and shape.layout._replace(element_size_in_bits=0)
+    return shape.with_element_type(ElementType.F64).with_layout(layout)
+
+
+def _narrow_instructions(module: Module) -> _Narrow:
+    narrow: _Narrow = {}
+    for computation in module.post_order():
+        for each in computation.post_order():
+            if each.opcode == "async-start":
+                is_tied = each["calls"].root in narrow
+            elif each.opcode in ("async-update", "async-done"):
+                is_tied = each.operands[0] in narrow
+            else:
+                is_tied = _is_tied(each)
+            if is_tied:
+                narrow[each] = tuple(operand.shape for operand in each.operands)
+    return narrow
+
+
+def _is_tied(instruction: Instruction) -> bool:
+    match instruction.opcode:
+        case "custom-call":
+            target = instruction["custom_call_target"]
+            return not (_LAPACK.fullmatch(target) or _ANY_TYPE_TARGETS.fullmatch(target))
+        case "bitcast":
+            return instruction.shape.element_type is not instruction.operands[0].shape.element_type
+        case "constant":  # so that it gets the same fake data as in the module it is held against
+            return bool(instruction["literal"].is_elided)
+        case "send" | "send-done" | "recv" | "recv-done":
+            return bool(instruction["is_host_transfer"])
+    return instruction.opcode in _TIED_TO_TYPES
+
+
+def _wide_computations(
+    module: Module, narrow: _Narrow, kept: set[Computation]
+) -> list[Computation]:
+    def wide_callees(computation: Computation) -> list[Computation]:
+        callers = (each for each in computation if each not in narrow)
+        return [callee for each in callers for callee in each.called_computations]
+
+    return post_order((each for each in module.computations if each not in kept), wide_callees)
+
+
+def _set_apart(
+    module: Module, narrow: _Narrow, kept: list[Computation], wide: set[Computation]
+) -> None:
+    """Gives narrow instructions their own copy of a computation that is needed in both widths."""
+    copies = {each: module.add_computation(each.clone()) for each in kept if each in wide}
+    inside = (each for original in kept for each in copies.get(original, original))
+    for each in {*narrow, *inside}:
+        map_calls(each, lambda callee: copies.get(callee, callee))
+
+
+def _widen_computation(computation: Computation, narrow: _Narrow) -> None:
+    for each in computation:
+        if each not in narrow:
+            _widen_instruction(each)
+
+    def rule(old: Instruction) -> Instruction | None:
+        if old not in narrow:
+            return None
+        operands = tuple(map(_convert, old.operands, narrow[old]))
+        # The next step of async work takes the state as it is.
+        shape = old.shape if old.opcode in _UNFINISHED else widen(old.shape)
+        if operands == old.operands and shape is old.shape:
+            return None
+        return _convert(old.clone(*operands), shape)
+
+    sweep(computation, rule, control_edges=True)
+
+
+def _is_wide(computation: Computation, narrow: _Narrow) -> bool:
+    """Whether narrow floats are only on their way to or from an instruction tied to them."""
+    return all(
+        widen(each.shape) is each.shape
+        or (each is not computation.root and (each in narrow or _is_passage(each, narrow)))
+        for each in computation
+    )
+
+
+def _is_passage(each: Instruction, narrow: _Narrow) -> bool:
+    if each.opcode == "convert":
+        return all(user in narrow or user.opcode == "tuple" for user in each.users)
+    return each.opcode in ("tuple", "get-tuple-element")
+
+
+def _widen_instruction(instruction: Instruction) -> None:
+    before = instruction.shape
+    instruction.shape = widen(before)
+    if instruction.opcode == "constant" and instruction.shape is not before:
+        literal = instruction["literal"]
+        instruction["literal"] = Literal.from_value(literal.value, widen(literal.shape))
+    elif instruction.opcode == "custom-call":
+        if _LAPACK.fullmatch(target := instruction["custom_call_target"]):
+            letter = _LAPACK_WIDER.get(target[7], target[7])
+            instruction["custom_call_target"] = f"lapack_{letter}{target[8:]}"
+        if constraints := instruction["operand_layout_constraints"]:
+            instruction["operand_layout_constraints"] = tuple(map(widen, constraints))
+    elif "operand_precision" in instruction.op.attributes:
+        instruction["algorithm"] = None  # each names the narrow types to compute in
+
+
+def _convert(value: Instruction, shape: Shape) -> Instruction:
+    if value.shape.plain is shape.plain:
+        return value
+    if not shape.is_tuple:
+        return make(value, "convert", shape, value)
+    parts = (
+        _convert(make(value, "get-tuple-element", part, value, index=index), wanted)
+        for index, (part, wanted) in enumerate(zip(value.shape.tuple_shapes, shape.tuple_shapes))
+    )
+    return make(value, "tuple", shape, *parts)
