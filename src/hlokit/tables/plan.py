@@ -69,7 +69,7 @@ def plan(
     sizes: defaultdict[Hashable, set[int]] = defaultdict(set)
     for inlining in inlinings:
         for table in inlining.tables:
-            sizes[table.identity].add(len(inlining.vocabulary.entries))
+            sizes[table.identity].add(len(inlining.vocabulary.keys))
     agreed = []
     for inlining in inlinings:
         if all(len(sizes[table.identity]) == 1 for table in inlining.tables):

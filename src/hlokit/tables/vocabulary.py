@@ -32,7 +32,8 @@ class Layout:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    entries: dict[Element, Element]  # in the file's order
+    keys: list[Element]  # each once, in the file's order
+    values: list[Element]
     key_type: FieldType
     value_type: FieldType
 
@@ -51,29 +52,48 @@ def read_vocabulary(
     if not os.path.isfile(path):
         raise HloError(f"there is no vocabulary file '{path}'")
 
-    entries: dict[Element, Element] = {}
-    count = 0
-    for count, line in enumerate(_lines(path, layout.vocab_size), 1):
+    keys, values = [], []
+    for number, line in enumerate(_lines(path, layout.vocab_size)):
         try:
             if not line:
                 raise HloError("blank line: TensorFlow refuses one anywhere in a vocabulary")
-            key, value = key_of(line, count - 1), value_of(line, count - 1)
-            if key not in entries:
-                entries[key] = value
-            elif entries[key] != value:
-                raise HloError(
-                    f"the key {_show(key)} has the value {_show(value)} here, "
-                    f"and {_show(entries[key])} on an earlier line"
-                )
+            keys.append(key_of(line, number))
+            values.append(value_of(line, number))
         except HloError as error:
-            shown = line.decode(errors="replace") or None
-            raise HloError(error.message, file=str(path), line=count, source_line=shown) from None
-    if not count:
+            error.file, error.line = str(path), number + 1
+            error.source_line = line.decode(errors="replace") or None
+            raise
+    if not keys:
         raise HloError("the vocabulary is empty", file=str(path), line=1)
-    if count < layout.vocab_size:
-        message = f"vocab_size is {layout.vocab_size}, but the file ends at line {count}"
-        raise HloError(message, file=str(path), line=count)
-    return Vocabulary(entries, key_type, value_type)
+    if len(keys) < layout.vocab_size:
+        message = f"vocab_size is {layout.vocab_size}, but the file ends at line {len(keys)}"
+        raise HloError(message, file=str(path), line=len(keys))
+    if _may_repeat(keys):
+        keys, values = _without_repeats(keys, values, path)
+    return Vocabulary(keys, values, key_type, value_type)
+
+
+def _may_repeat(keys: list[Element]) -> bool:
+    """Sorts the hashes: a set of a million keys outgrows the processor's cache, and slows down."""
+    import numpy as np
+
+    hashes = np.sort(np.fromiter(map(hash, keys), np.int64, len(keys)))
+    return bool((hashes[1:] == hashes[:-1]).any())
+
+
+def _without_repeats(
+    keys: list[Element], values: list[Element], path: Path
+) -> tuple[list[Element], list[Element]]:
+    firsts: dict[Element, int] = {}
+    for number, key in enumerate(keys):
+        first = firsts.setdefault(key, number)
+        if first != number and values[first] != values[number]:
+            message = (
+                f"the key {_show(key)} has the value {_show(values[number])} here, "
+                f"and {_show(values[first])} on line {first + 1}"
+            )
+            raise HloError(message, file=str(path), line=number + 1)
+    return list(firsts), [values[first] for first in firsts.values()]
 
 
 def _lines(path: Path, vocab_size: int) -> Iterator[bytes]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import re
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
 
 from hlokit.tables.fields import FLOAT32, FLOAT64, STRING, Element, FieldType
 from hlokit.tables.mlir import scanner
@@ -62,24 +64,19 @@ def as_symbol(token: Token) -> bytes:
 
 
 def as_string_tensor(value: Sequence[Token] | None) -> bytes | None:
-    """The string in `dense<"..."> : tensor<...string>`. Other types spell their bytes so too."""
-    if not value or not (match := _ONE_STRING.fullmatch(value[0].text)):
-        return None
-    spelled = "".join(token.text for token in scanner.beside_regions(value[1:4]))
-    return None if re.search(r"[<x](?:[su]?i|b?f|complex)\d*", spelled) else unquote(match[1])
+    """The string in `dense<"...">`."""
+    match = _ONE_STRING.fullmatch(value[0].text) if value else None
+    return unquote(match[1]) if match else None
 
 
 def dense(elements: Iterable[Element], field_type: FieldType) -> str:
-    if field_type is STRING:
-        spelled = map(quote, elements)  # type: ignore[arg-type]
-    elif field_type in _FLOATS:
-        spelled = map(lambda x: _float(float(x), *_FLOATS[field_type]), elements)  # noqa: C417
-    else:
-        spelled = map(str, elements)
-    return f"dense<[{', '.join(spelled)}]>"
+    spell: Callable[[Any], str] = quote if field_type is STRING else str
+    if field_type in _FLOATS:
+        spell = partial(_float, *_FLOATS[field_type])
+    return f"dense<[{', '.join(map(spell, elements))}]>"
 
 
-def _float(number: float, digits: int, packing: str) -> str:
+def _float(digits: int, packing: str, number: float) -> str:
     if math.isfinite(number):
         return f"{number:#.{digits}g}"
     return f"0x{struct.pack(packing, number).hex().upper()}"

@@ -136,8 +136,8 @@ class Program:
         for parameter, tokens in zip(parameters, described):
             braces = (token for token in tokens if token.kind == "{")
             bound = attributes.entries(braces, {}).get("tf_saved_model.bound_input")
-            if bound and (target := self._symbol(op, bound[0])):
-                self.flow.feed(parameter, self._bound_origin(target))
+            if bound:
+                self.flow.feed(parameter, self._bound_origin(op, bound[0]))
             else:
                 unbound.append(parameter)
         is_private = (
@@ -146,7 +146,9 @@ class Program:
         if not is_private:
             self.flow.expose(function, unbound, "which is public")
 
-    def _bound_origin(self, op: Op) -> Origin:
+    def _bound_origin(self, function: Op, symbol: Token) -> Origin:
+        if not (op := self._symbol(function, symbol)):
+            return Unknown(f"bound to {symbol.text}, which is not defined")
         own = self.attributes(op)
         if op.name == "tf_saved_model.asset" and (name := as_string(own.get("filename"))):
             return FileName(os.fsdecode(name), is_asset=True)
@@ -188,7 +190,11 @@ class Program:
     def _resource(self, op: Op) -> Hashable:
         """Ops of one module that give the same names mean the same table or variable."""
         own = self.attributes(op)
-        *_, module = _regions_around(op)
+        module = next(
+            region
+            for region in _regions_around(op)
+            if not region.parent or region.parent.name in ("builtin.module", "module")
+        )
         shared_name = as_string(own.get("shared_name"))
         return (module, as_string(own.get("container")) or b"", shared_name) if shared_name else op
 

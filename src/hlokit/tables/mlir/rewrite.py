@@ -86,8 +86,8 @@ def _replacement(program: Program, inlining: Inlining[Op], prefix: str) -> Edit:
 
     lines, types = [], [table_type]
     for name, elements, field_type in (
-        (f"{prefix}keys", vocabulary.entries.keys(), vocabulary.key_type),
-        (f"{prefix}values", vocabulary.entries.values(), vocabulary.value_type),
+        (f"{prefix}keys", vocabulary.keys, vocabulary.key_type),
+        (f"{prefix}values", vocabulary.values, vocabulary.value_type),
     ):
         is_old = field_type is STRING and OLD_STRING in name_type
         types.append(f"tensor<{len(elements)}x{OLD_STRING if is_old else field_type.mlir}>")

@@ -193,20 +193,21 @@ def _ops(source: Source, region: Region, tokens: list[Token]) -> Iterator[Op]:
                 region.blocks.append(Block(region.parent))
             region.blocks[-1].arguments = [t for t in tokens[start + 1].items if t.kind == "value"]
         else:
-            results = (
-                [
-                    (result[0].text, int(result[-1].text) if result[-1].text.isdecimal() else 1)
-                    for result in split(tokens[start : start + kinds[start:head].index("=")])
-                ]
-                if "=" in kinds[start:head]
-                else []
-            )
+            results = _results(tokens[start:head])
             name, block = tokens[head].text.strip('"'), region.blocks[-1]
             is_wrapped = head > start and tokens[head - 1].text == "wraps"
             block.ops.append(
                 Op(name, block, region, results, tokens[start:end], head - start, is_wrapped)
             )
             yield block.ops[-1]
+
+
+def _results(lead: list[Token]) -> list[tuple[str, int]]:
+    """Reads `%a, %b:2 =`."""
+    if not lead or lead[0].kind != "value":
+        return []
+    named = split(split(lead, "=")[0])
+    return [(one[0].text, int(one[-1].text) if one[-1].text.isdecimal() else 1) for one in named]
 
 
 def _starts(tokens: list[Token], kinds: list[str]) -> Iterator[tuple[int, int]]:
@@ -228,7 +229,7 @@ def _starts(tokens: list[Token], kinds: list[str]) -> Iterator[tuple[int, int]]:
             at += 1
         elif not (
             follows(at, "string", "(")
-            or (token.kind == "word" and ("." in token.text or token.text in _BARE_OPS))
+            or (token.kind == "word" and _names_op(token.text, tokens[max(at - 2, 0) : at]))
             or follows(at, "alias", "=")
             or follows(at, "block", ":")
             or follows(at, "block", "(", ":")
@@ -241,3 +242,11 @@ def _starts(tokens: list[Token], kinds: list[str]) -> Iterator[tuple[int, int]]:
                 at = wraps + 1
         yield start, at
         at += 1
+
+
+def _names_op(word: str, before: list[Token]) -> bool:
+    if "." in word or word in _BARE_OPS:
+        return True
+    # A type or a location ends an op, so that even a name we have never seen starts the next.
+    has_ended = [token.text for token in before] in (["tensor", "<"], ["->", "("], ["loc", "("])
+    return has_ended and word not in ("loc", "attributes")

@@ -157,10 +157,9 @@ class Program:
     def _object(self, objects: dict[int, Any], number: int) -> Value | Origin:
         """What a function gets for an object that it captured."""
         if saved := objects.get(number):
-            if saved.HasField("asset") and 0 <= saved.asset.asset_file_def_index < len(
-                self._assets
-            ):
-                return self._assets[saved.asset.asset_file_def_index][1]
+            index: int = saved.asset.asset_file_def_index
+            if saved.HasField("asset") and 0 <= index < len(self._assets):
+                return self._assets[index][1]
             if saved.HasField("constant"):
                 return self._graph.value(saved.constant.operation)
             for child in saved.children:

@@ -28,8 +28,8 @@ def rewrite(initializer: Node, vocabulary: Vocabulary) -> None:
 
     operands = [table]
     for role, elements, field_type in (
-        ("keys", vocabulary.entries.keys(), vocabulary.key_type),
-        ("values", vocabulary.entries.values(), vocabulary.value_type),
+        ("keys", vocabulary.keys, vocabulary.key_type),
+        ("values", vocabulary.values, vocabulary.value_type),
     ):
         names = (f"{node.name}/{role}{f'_{n}' if n else ''}" for n in itertools.count())
         name = next(name for name in names if name not in taken)
