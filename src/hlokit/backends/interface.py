@@ -23,6 +23,9 @@ class Observer:
     comparators run on whole arrays, so their instructions are not shown.
     """
 
+    needs_operands = True
+    """If False, `operands` is empty, and updates in place need not copy what they overwrite."""
+
     def __call__(
         self, instruction: Instruction, operands: tuple[Value, ...], result: Value
     ) -> None:

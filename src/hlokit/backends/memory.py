@@ -13,7 +13,7 @@ _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 
 
 def memory_limit(max_memory: int | None) -> int:
-    """`max_memory`, or else the least of the machine's, the container's and the process's limits."""
+    """`max_memory`, or else the least that the machine, container and process allow."""
     if max_memory is not None:
         return max_memory
     limits = [sys.maxsize]

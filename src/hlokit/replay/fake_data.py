@@ -11,7 +11,7 @@ from hlokit.backends.memory import require_memory
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.literal import Literal
 from hlokit.ir.module import Module
-from hlokit.ir.shape import Shape
+from hlokit.ir.shape import Shape, ShapeIndex
 from hlokit.ir.value import Value
 from hlokit.replay.demands import find_demands
 from hlokit.verifier import verify
@@ -72,10 +72,12 @@ def _fake(
     largest = max(sources, key=lambda each: each.shape.nbytes)
     require_memory(sum(each.shape.nbytes for each in sources), max_memory, what, **largest.locate())
     demands = find_demands(module)
+
+    def demand(source: Instruction, index: ShapeIndex) -> Demand:
+        return demands.get((source, index), Demand())
+
     for at, source in enumerate(sources):
-        yield fake_value(
-            source.shape, (*seed, at), lambda index: demands.get((source, index), Demand())
-        )
+        yield fake_value(source.shape, (*seed, at), functools.partial(demand, source))
 
 
 def _fill(literal: Literal, value: Value) -> Literal:

@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hlokit.backends.builtin.devices.scheduler import Scheduler
 from hlokit.backends.builtin.ownership import claim, read_only
-from hlokit.backends.builtin.steps import Running
+from hlokit.backends.builtin.steps import Action, Running
 from hlokit.errors import HloError, RunError, RunTimeoutError
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.value import Value
+from hlokit.ir.value import Value, map_arrays
 
 if TYPE_CHECKING:
-    from hlokit.backends.builtin.plan import Plan, Step
+    from hlokit.backends.builtin.plan import Plan
     from hlokit.backends.builtin.program import Program
 
 _LOOPS_NAMED = 4
@@ -34,6 +35,11 @@ class Run:
         self.partitions = partitions
         timeout = program.options.timeout
         self.deadline = None if timeout is None else time.monotonic() + timeout
+        several = replicas * partitions > 1
+        self.scheduler = Scheduler(program.observer if several and program.watched else None)
+        # A lone device works on whole arrays, and has `members` for its shard_map regions.
+        self.is_whole = not several and not program.regions.is_open
+        self.members: list[Device] = []
 
     @functools.cached_property
     def infeed(self) -> Iterator[Value]:
@@ -51,6 +57,7 @@ class Device:
         self.replica, self.partition = divmod(number, run.partitions)
         self.loops: list[list[Any]] = []  # [while instruction, iteration], outermost first
         self.rng_steps = 0  # the sum of the deltas of rng-get-and-update-state
+        self.stream: object = None  # tells async work from the device's main run
 
     @functools.cached_property
     def generator(self) -> np.random.Generator:
@@ -112,7 +119,7 @@ def frame(plan: Plan, device: Device, box: list[Value]) -> Running:
             except Exception as error:
                 raise failure(instruction, error) from error
         else:
-            result = yield from _perform(step, device, box)
+            result = yield from perform(instruction, action, device, box)
         if output is not None:
             slots[output] = np.asarray(result) if isinstance(result, np.generic) else result
         del result
@@ -121,10 +128,12 @@ def frame(plan: Plan, device: Device, box: list[Value]) -> Running:
     slots.clear()
 
 
-def _perform(step: Step, device: Device, operands: list[Value]) -> Running:
-    instruction, action = step.instruction, step.action
-    watched = instruction in device.program.watched
-    shown = read_only(tuple(operands[: len(instruction.operands)])) if watched else ()
+def perform(
+    instruction: Instruction, action: Action, device: Device, operands: list[Value]
+) -> Running:
+    watched = instruction in device.program.watched and not action.shows_itself
+    shows = watched and device.program.observer.needs_operands
+    shown = read_only(tuple(operands[: len(instruction.operands)])) if shows else ()
     if action.routine:
         result = yield from action.routine(device, operands)
     elif action.effect:
@@ -137,6 +146,7 @@ def _perform(step: Step, device: Device, operands: list[Value]) -> Running:
         except Exception as error:
             raise failure(instruction, error) from error
     if watched:
+        result = map_arrays(np.asarray, result)  # so that the next user shares what is shown
         device.program.observer(instruction, shown, read_only(result))
     return result
 
@@ -145,11 +155,13 @@ def drive(outermost: Running) -> Running:
     """Runs a frame and all that it calls, and passes on only what is meant for the scheduler."""
     stack = [outermost]
     reply = None
-    while stack:
+    while True:
         try:
             request = stack[-1].send(reply)
-        except StopIteration:
+        except StopIteration as finished:
             stack.pop()
+            if not stack:
+                return finished.value
             reply = None
             continue
         if type(request) is GeneratorType:

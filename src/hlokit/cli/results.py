@@ -1,0 +1,72 @@
+"""How results, timings and comparisons are shown, as text and as JSON."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+from hlokit.formats.text.literal_printer import format_literal
+from hlokit.ir.literal import Literal
+from hlokit.ir.value import Value, shape_of
+from hlokit.replay.comparison import Comparison, Worst, arrays_of
+from hlokit.replay.timing import Outcome
+
+LARGE = 1000  # elements, above which an array is abbreviated
+
+
+def show_value(value: Value, *, full: bool = False) -> str:
+    return format_literal(Literal.from_value(value), limit=None if full else LARGE)
+
+
+def show_timing(label: str, outcome: Outcome) -> str:
+    first, *later = times = outcome.run_seconds
+    text = f"{label}: compile {_duration(outcome.compile_seconds)}, "
+    if not later:
+        return f"{text}run {_duration(first)}"
+    return (
+        f"{text}{len(times)} runs: first {_duration(first)}, best {_duration(min(times))}, "
+        f"median {_duration(statistics.median(times))}"
+    )
+
+
+def show_table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def outcome_json(outcome: Outcome, *, full: bool) -> dict[str, Any]:
+    """An array that is large has no values, unless `full`."""
+    return {
+        "compile_seconds": outcome.compile_seconds,
+        "run_seconds": outcome.run_seconds,
+        "outputs": [
+            {
+                "device": device,
+                "shape": str(shape_of(array)),
+                "values": _plain(array.tolist()) if full or array.size <= LARGE else None,
+            }
+            for device, result in enumerate(outcome.results)
+            for array in arrays_of(result)
+        ],
+    }
+
+
+def comparison_json(comparison: Comparison) -> dict[str, Any]:
+    outputs = [
+        {name: _plain(value) for name, value in each._asdict().items()}
+        for each in comparison.outputs
+    ]
+    return {"matches": comparison.matches, "problem": comparison.problem, "outputs": outputs}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Worst):
+        return {name: _plain(part) for name, part in value._asdict().items()}
+    if isinstance(value, complex):
+        return [value.real, value.imag]
+    return list(map(_plain, value)) if isinstance(value, list) else value
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"

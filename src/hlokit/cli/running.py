@@ -1,0 +1,156 @@
+"""What the commands that run a module share: options for its inputs and for its backend."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+import runpy
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from hlokit.backends.interface import Backend, RunOptions
+from hlokit.cli.diagnostics import note
+from hlokit.errors import HloError
+from hlokit.ir.snapshot import Snapshot
+from hlokit.replay.inputs import Inputs, choose_inputs
+from hlokit.replay.running import BACKENDS
+
+BACKEND = click.Choice(BACKENDS)
+_FILE = click.Path(exists=True, dir_okay=False)
+_COUNT = click.IntRange(min=1)
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) *([kmgt]?)(?:i?b)?", re.I)
+
+
+def _bytes(text: str) -> int:
+    if not (match := _SIZE.fullmatch(text)):
+        raise click.BadParameter(f"'{text}' is not a size, such as 512M or 4G")
+    return int(float(match[1]) * 1024 ** " kmgt".index(match[2].lower() or " "))
+
+
+def make_backend(
+    name: str, tier: str | None = None, *, threads: int | None, **xla_settings: Any
+) -> Backend:
+    if name == "xla":
+        from hlokit.backends.xla.backend import XlaBackend
+
+        return XlaBackend(threads=threads, **xla_settings)
+    from hlokit.backends.builtin.backend import BuiltinBackend
+
+    backend = BuiltinBackend(threads=threads)
+    return dataclasses.replace(backend, tier=tier) if tier else backend
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The values of `running_options`."""
+
+    inputs: tuple[str, ...]
+    seed: int
+    fake_data: bool
+    infeed: tuple[str, ...]
+    plugin: tuple[str, ...]
+    stub_custom_calls: bool
+    timeout: float | None
+    max_memory: int | None
+    replicas: int | None
+    partitions: int | None
+    tier: str | None
+    threads: int | None
+    platform: str
+
+    @functools.cached_property
+    def options(self) -> RunOptions:
+        from hlokit.formats.arrays import load_arrays
+        from hlokit.replay.fake_data import FakeInfeed
+
+        fed = [value for file in self.infeed for value in load_arrays(file)]
+        return RunOptions(
+            timeout=self.timeout,
+            max_memory=self.max_memory,
+            seed=self.seed,
+            fake_constants=self.fake_data,
+            stub_custom_calls=self.stub_custom_calls,
+            infeed=fed if self.infeed else FakeInfeed(self.seed) if self.fake_data else None,
+        )
+
+    def backend(self, name: str, **xla_settings: Any) -> Backend:
+        return make_backend(
+            name, self.tier, platform=self.platform, threads=self.threads, **xla_settings
+        )
+
+    def inputs_for(self, snapshot: Snapshot, *, quiet: bool = False) -> Inputs:
+        """Says so if they are fake."""
+        inputs = choose_inputs(
+            snapshot,
+            self.inputs,
+            seed=self.seed,
+            replicas=self.replicas,
+            partitions=self.partitions,
+            max_memory=self.max_memory,
+        )
+        if inputs.origin == "fake" and not quiet:
+            note(f"the arguments are fake data (--seed {self.seed}); --inputs gives real ones")
+        return inputs
+
+
+_OPTIONS = (
+    click.option(
+        "--inputs",
+        "-i",
+        multiple=True,
+        type=_FILE,
+        help="Arguments, in order: .npy, .npz or LiteralProto. Repeatable.",
+    ),
+    click.option("--seed", default=0, help="Seed of fake data and of rng."),
+    click.option("--fake-data", is_flag=True, help="Also fake elided constants and the infeed."),
+    click.option("--infeed", multiple=True, type=_FILE, help="Values for infeed and host recv."),
+    click.option(
+        "--plugin", multiple=True, type=_FILE, help="A Python file that registers custom calls."
+    ),
+    click.option("--stub-custom-calls", is_flag=True, help="Fake the results of unknown targets."),
+    click.option(
+        "--timeout",
+        type=click.FloatRange(0, min_open=True),
+        metavar="SECONDS",
+        help="Stop a run after this long.",
+    ),
+    click.option(
+        "--max-memory",
+        type=_bytes,
+        metavar="SIZE",
+        help="Refuse a run that needs more, such as 4G.",
+    ),
+    click.option("--replicas", type=_COUNT, metavar="N", help="In place of the module's count."),
+    click.option("--partitions", type=_COUNT, metavar="N", help="In place of the module's count."),
+    click.option(
+        "--tier", type=click.Choice(["auto", "numpy", "native"]), help="Of the builtin engine."
+    ),
+    click.option("--threads", type=_COUNT, metavar="N", help="The most cores to use."),
+    click.option(
+        "--platform",
+        type=click.Choice(["cpu", "gpu", "tpu"]),
+        default="cpu",
+        help="Of the XLA backend.",
+    ),
+)
+
+
+def running_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the options of a run, which reach the command as one argument, `settings`."""
+
+    @functools.wraps(command)
+    def gathering(**given: Any) -> Any:
+        settings = Settings(*(given.pop(field.name) for field in dataclasses.fields(Settings)))
+        for file in settings.plugin:
+            try:
+                runpy.run_path(file)
+            except Exception as error:
+                raise HloError(
+                    f"the plugin failed: {type(error).__name__}: {error}", file=file
+                ) from error
+        return command(settings=settings, **given)
+
+    return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), gathering)  # type: ignore[return-value]

@@ -1,0 +1,202 @@
+"""Finding the instruction that makes a NaN or an infinity.
+
+Each bad element is marked with where it was made, and the marks follow the data. So the one
+that is reported is one that reaches a result, not one that a `select` discards on the way.
+"""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hlokit.backends.interface import RunOptions
+from hlokit.debug.following import Follower, Place
+from hlokit.debug.provenance import UNMARKED, carry
+from hlokit.debug.tracing import observe
+from hlokit.errors import HloError, shorten
+from hlokit.formats.text.literal_printer import format_literal
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.literal import Literal
+from hlokit.ir.module import Module
+from hlokit.ir.value import Array, Value
+from hlokit.replay.comparison import arrays_of
+
+KINDS = {"inf": np.isinf, "nan": np.isnan}
+_INDEX_BITS = 36  # a mark is the serial number of a birth, then the element's flat index
+_SHOWN = 12
+
+
+class NonFinite(NamedTuple):
+    """Where a NaN or an infinity was made, or came in as an argument or a constant."""
+
+    kind: str  # "nan" or "inf"
+    place: Place
+    element: tuple[int, ...]
+    operands: tuple[Value, ...]  # at that element, or whole where the op is not elementwise
+    reaches_result: bool
+
+    def __str__(self) -> str:
+        instruction = self.place.instruction
+        what = "a NaN" if self.kind == "nan" else "an infinity"
+        verb = "holds" if instruction.opcode in ("parameter", "constant") else "makes"
+        fate = "reaches the result" if self.reaches_result else "does not reach a result"
+        lines = [
+            f"'{instruction.name}' {verb} {what} at element {list(self.element)}, which {fate}"
+        ]
+        rows = {
+            "instruction": [shorten(str(instruction).split(", metadata=")[0])],
+            "path": [shorten(str(self.place), 400)],
+        }
+        rows["operands"] = [
+            f"{operand.name} = {' '.join(format_literal(Literal.from_value(value), limit=_SHOWN).split())}"
+            for operand, value in zip(instruction.operands[:_SHOWN], self.operands)
+        ]
+        rows["Python stack"] = list(map(str, self.place.stack))
+        for label, texts in rows.items():
+            lines += (
+                f"  {'' if at else label:14}{shorten(text, 400)}" for at, text in enumerate(texts)
+            )
+        return "\n".join(lines)
+
+
+class _Birth(NamedTuple):
+    kind: str
+    place: Place
+    operands: tuple[Value, ...]
+    dimensions: tuple[int, ...]
+    causes: _Marks | None  # for NaNs: the infinities that they were made from
+
+
+class _Marks(NamedTuple):
+    marks: Array
+    births: dict[int, _Birth]  # by serial number
+
+
+class NonFiniteFinder(Follower):
+    def __init__(self, kinds: Iterable[str]) -> None:
+        super().__init__()
+        wanted = set(kinds)
+        if not wanted or not wanted <= KINDS.keys():
+            raise HloError(f"the checks are nan and inf, not {','.join(sorted(wanted))!r}")
+        self._kinds = [kind for kind in KINDS if kind in wanted]
+        self._serials = itertools.count()
+        self._first: tuple[int, _Marks] | None = None
+        self._at_root: list[tuple[int, _Marks]] = []
+        # Arrays pass through tuples, calls and loops as they are, so marks go by memory: for each
+        # live buffer, those of each view of it.
+        self._buffers: dict[int, dict[object, _Marks]] = {}
+
+    def __call__(
+        self, instruction: Instruction, operands: tuple[Value, ...], result: Value
+    ) -> None:
+        if instruction.opcode not in ("tuple", "get-tuple-element"):
+            for array, kind in itertools.product(
+                filter(_is_inexact, arrays_of(result)), self._kinds
+            ):
+                if self._marks_of(array, kind) is None and (bad := KINDS[kind](array)).any():
+                    self._mark(instruction, operands, array, kind, bad)
+        module = instruction.module
+        if module is not None and instruction is module.entry.root:
+            self._at_root += ((int(each.marks.min()), each) for each in self._all_marks(result))
+
+    @property
+    def finding(self) -> NonFinite | None:
+        """The earliest that reaches a result, or else the earliest that was computed."""
+        if self._at_root:
+            return min(
+                (_trace_back(*each, True) for each in self._at_root), key=lambda pair: pair[0]
+            )[1]
+        return None if self._first is None else _trace_back(*self._first, False)[1]
+
+    def _all_marks(self, value: Value) -> Iterator[_Marks]:
+        pairs = itertools.product(arrays_of(value), self._kinds)
+        return filter(None, (self._marks_of(*pair) for pair in pairs))
+
+    def _marks_of(self, array: Array, kind: str) -> _Marks | None:
+        views = self._buffers.get(id(_buffer(array)))
+        return views.get(_view(array, kind)) if views else None
+
+    def _carried(
+        self, instruction: Instruction, operands: tuple[Value, ...], array: Array, kind: str
+    ) -> _Marks:
+        flat = arrays_of(operands)
+        found = [self._marks_of(operand, kind) for operand in flat]
+        births = {serial: birth for each in found if each for serial, birth in each.births.items()}
+        return _Marks(
+            carry(instruction, flat, [each.marks if each else None for each in found], array),
+            births,
+        )
+
+    def _mark(
+        self,
+        instruction: Instruction,
+        operands: tuple[Value, ...],
+        array: Array,
+        kind: str,
+        bad: Array,
+    ) -> None:
+        carried, births = self._carried(instruction, operands, array, kind)
+        marks = np.where(bad, carried, UNMARKED)
+        (new,) = np.nonzero((bad & (carried == UNMARKED)).reshape(-1))
+        if new.size:
+            serial = next(self._serials)
+            causes = self._carried(instruction, operands, array, "inf") if kind == "nan" else None
+            births[serial] = _Birth(kind, self.place(instruction), operands, array.shape, causes)
+            marks.flat[new] = (serial << _INDEX_BITS) + new
+            if self._first is None and instruction.opcode != "constant":
+                self._first = (int(marks.flat[new[0]]), _Marks(marks, births))
+        if len(births) > 1:
+            births = {
+                serial: births[serial] for serial in np.unique(marks[bad] >> _INDEX_BITS).tolist()
+            }
+        buffer = _buffer(array)
+        if id(buffer) not in self._buffers:
+            weakref.finalize(buffer, self._buffers.pop, id(buffer))
+        self._buffers.setdefault(id(buffer), {})[_view(array, kind)] = _Marks(marks, births)
+
+
+def find_nonfinite(
+    module: Module,
+    *arguments: Value,
+    check: Iterable[str] = ("nan",),
+    options: RunOptions | None = None,
+) -> NonFinite | None:
+    """The first NaN (or, with "inf" in `check`, infinity) that reaches a result. Where none
+    does, it is the first that is computed; and None where the run is clean."""
+    finder = NonFiniteFinder(check)
+    observe(module, arguments, options, finder)
+    return finder.finding
+
+
+def _trace_back(mark: int, holder: _Marks, reaches_result: bool) -> tuple[int, NonFinite]:
+    serial, flat = divmod(mark, 1 << _INDEX_BITS)
+    birth = holder.births[serial]
+    element = tuple(map(int, np.unravel_index(flat, birth.dimensions)))
+    if birth.causes and (cause := int(birth.causes.marks[element])) != UNMARKED:
+        earlier = _trace_back(cause, birth.causes, reaches_result)
+        if earlier[1].place.instruction.opcode != "constant":  # those are meant, as masks are
+            return earlier
+    operands = birth.operands
+    if birth.place.instruction.op.elementwise:
+        operands = tuple(np.broadcast_to(each, birth.dimensions)[element] for each in operands)
+    return mark, NonFinite(birth.kind, birth.place, element, operands, reaches_result)
+
+
+def _is_inexact(array: Array) -> bool:
+    element_type = ElementType.from_dtype(array.dtype)
+    return element_type is not None and (element_type.is_float or element_type.is_complex)
+
+
+def _buffer(array: Array) -> Array:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+def _view(array: Array, kind: str) -> object:
+    return kind, array.ctypes.data, array.shape, array.strides, array.dtype

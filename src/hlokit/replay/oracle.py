@@ -1,0 +1,68 @@
+"""Telling rounding from a bug, by running the module again with its floats widened to f64."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hlokit.backends.interface import RunOptions
+from hlokit.ir.module import Module
+from hlokit.ir.value import Array, Value, build_value
+from hlokit.passes.widen_floats import widen_floats
+from hlokit.replay.comparison import arrays_of, widen
+from hlokit.replay.fake_data import with_fake_constants
+from hlokit.replay.inputs import Inputs
+from hlokit.replay.timing import replay
+
+
+class Verdict(NamedTuple):
+    """How far each side's output is from the truth: the root mean square of its error, over
+    that of the truth."""
+
+    output: int
+    error: float
+    reference_error: float
+
+    @property
+    def nearer(self) -> Literal["backend", "reference", "neither"]:
+        if self.error == self.reference_error:
+            return "neither"
+        return "backend" if self.error < self.reference_error else "reference"
+
+
+def run_widened(module: Module, inputs: Inputs, options: RunOptions) -> list[Value]:
+    """Each device's result in f64, from the builtin engine."""
+    # Fake constants are drawn before widening, so that they are the values the others had.
+    wide = with_fake_constants(module, options.seed) if options.fake_constants else module.clone()
+    widen_floats(wide)
+    shapes = [each.shape for each in wide.entry.parameters]
+
+    def widened(arguments: tuple[Value, ...]) -> tuple[Value, ...]:
+        arrays = iter(arrays_of(arguments))
+        return tuple(
+            build_value(shape, lambda leaf: next(arrays).astype(leaf.element_type.dtype))
+            for shape in shapes
+        )
+
+    inputs = inputs._replace(devices=list(map(widened, inputs.devices)))
+    return replay(
+        wide, inputs, "builtin", dataclasses.replace(options, outfeed=None, observer=None)
+    ).results
+
+
+def judge(result: Value, reference: Value, truth: Value) -> list[Verdict]:
+    sides = enumerate(zip(arrays_of(result), arrays_of(reference), arrays_of(truth)))
+    return [
+        Verdict(at, _error(ours, true), _error(theirs, true)) for at, (ours, theirs, true) in sides
+    ]
+
+
+def _error(actual: Array, truth: Array) -> float:
+    with np.errstate(all="ignore"):
+        a, t = widen(actual), widen(truth)
+        errors = np.where((a == t) | (np.isnan(a) & np.isnan(t)), 0, np.abs(a - t))
+        if not np.isfinite(errors).all():
+            return float("inf")
+        return float(np.linalg.norm(errors.ravel()) / (np.linalg.norm(t[np.isfinite(t)]) or 1))

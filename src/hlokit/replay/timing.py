@@ -1,0 +1,43 @@
+"""Replaying a module on its inputs, with compile time and run time apart."""
+
+from __future__ import annotations
+
+import time
+from typing import NamedTuple
+
+from hlokit.backends.interface import Backend, DevicesExecutable, RunOptions
+from hlokit.ir.module import Module
+from hlokit.ir.value import Value
+from hlokit.replay import running
+from hlokit.replay.inputs import Inputs
+
+
+class Outcome(NamedTuple):
+    results: list[Value]  # of each device, from the last run
+    compile_seconds: float
+    run_seconds: list[float]
+
+
+def replay(
+    module: Module, inputs: Inputs, backend: str | Backend, options: RunOptions, runs: int = 1
+) -> Outcome:
+    start = time.perf_counter()
+    executable = _compile(module, inputs, backend, options, once=runs == 1)
+    compile_seconds = time.perf_counter() - start
+    results: list[Value] = []
+    run_seconds = []
+    for _ in range(runs):
+        results.clear()  # or two runs' results would be held at once
+        start = time.perf_counter()
+        results = executable(inputs.devices)
+        run_seconds.append(time.perf_counter() - start)
+    return Outcome(results, compile_seconds, run_seconds)
+
+
+def _compile(
+    module: Module, inputs: Inputs, backend: str | Backend, options: RunOptions, *, once: bool
+) -> DevicesExecutable:
+    if inputs.replicas * inputs.partitions > 1:
+        return running.compile_devices(module, backend, options, inputs.replicas, inputs.partitions)
+    executable = (running.compile_once if once else running.compile)(module, backend, options)
+    return lambda devices: [executable(*devices[0])]
