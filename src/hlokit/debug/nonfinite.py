@@ -53,7 +53,7 @@ class NonFinite(NamedTuple):
             "path": [shorten(str(self.place), 400)],
         }
         rows["operands"] = [
-            f"{operand.name} = {' '.join(format_literal(Literal.from_value(value), limit=_SHOWN).split())}"
+            f"{operand.name} = {_on_one_line(value)}"
             for operand, value in zip(instruction.operands[:_SHOWN], self.operands)
         ]
         rows["Python stack"] = list(map(str, self.place.stack))
@@ -185,6 +185,10 @@ def _trace_back(mark: int, holder: _Marks, reaches_result: bool) -> tuple[int, N
     if birth.place.instruction.op.elementwise:
         operands = tuple(np.broadcast_to(each, birth.dimensions)[element] for each in operands)
     return mark, NonFinite(birth.kind, birth.place, element, operands, reaches_result)
+
+
+def _on_one_line(value: Value) -> str:
+    return " ".join(format_literal(Literal.from_value(value), limit=_SHOWN).split())
 
 
 def _is_inexact(array: Array) -> bool:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +15,10 @@ from hlokit.backends.builtin.machine import Device, Run, drive, frame
 from hlokit.backends.builtin.ownership import read_only, release
 from hlokit.backends.builtin.program import CURRENT_RUN, Program
 from hlokit.backends.interface import DevicesExecutable, Executable, RunOptions
-from hlokit.errors import HloError, RunError
+from hlokit.errors import HloError
 from hlokit.ir.module import Module
 from hlokit.ir.value import Value
+from hlokit.kernels.blocks import CHECKPOINT, THREADS
 
 TIERS = ("auto", "numpy", "native")
 
@@ -57,12 +60,18 @@ def _execute(run: Run, device_arguments: Sequence[Sequence[Value]]) -> list[Valu
     plan = run.program.plan(run.program.module.entry)
     boxes = [list(map(read_only, arguments)) for arguments in device_arguments]
     devices = [Device(run, number) for number in range(len(boxes))]
-    outer = CURRENT_RUN.set(run)
+    settings: dict[ContextVar[Any], object] = {
+        CURRENT_RUN: run,
+        THREADS: run.program.backend.threads,
+        CHECKPOINT: devices[0].check_deadline,
+    }
+    tokens = [variable.set(value) for variable, value in settings.items()]
     try:
         with np.errstate(all="ignore"):
-            for device, box in zip(devices, boxes):
-                for _ in drive(frame(plan, device, box)):
-                    raise RunError("devices cannot communicate")
+            run.scheduler.run(drive(frame(plan, *each)) for each in zip(devices, boxes))
+        for device in (devices[0], *run.members[:1]):
+            device.run.scheduler.close()
     finally:
-        CURRENT_RUN.reset(outer)
+        for token in tokens:
+            token.var.reset(token)
     return [release(box) for box in boxes]
