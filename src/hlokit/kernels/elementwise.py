@@ -12,7 +12,6 @@ import numpy as np
 from hlokit.errors import RunError
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.value import Array, Value
 from hlokit.kernels import arithmetic
 from hlokit.kernels.conversion import Converter, converter, identity, scaled_to_size
 from hlokit.kernels.numbers import choose, integer_type, total_order, working_type
@@ -225,15 +224,7 @@ def _composed(function: Function, widen: Sequence[Converter], narrow: Converter)
 def _select(instruction: Instruction) -> Function:
     shape = instruction.shape
     condition, *choices = (each.shape for each in instruction.operands)
-    function: Function = choose
-    if not shape.is_array or (shape.rank and not condition.rank):
-        function = _pick
-    elif shape.size > 1:
-        function = scaled_to_size(choose, instruction)
+    function = scaled_to_size(choose, instruction) if condition.rank else choose
     if all(each.plain is shape.plain for each in choices):
         return function
     return lambda condition, x, y: function(condition, retyped(x, shape), retyped(y, shape))
-
-
-def _pick(condition: Array, on_true: Value, on_false: Value) -> Value:
-    return on_true if condition else on_false

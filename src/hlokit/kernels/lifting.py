@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from hlokit.ir.graph import post_order
 from hlokit.ir.value import Array, Value, leaves
 from hlokit.kernels.blocks import CHECKPOINT, expand
 from hlokit.kernels.conversion import convert
 from hlokit.kernels.registry import Called, Function, find_kernel
-from hlokit.kernels.tracing import Term, Trace, terms_of, trace
+from hlokit.kernels.tracing import Term, Trace, trace
 
 Lifted = Callable[..., list[Array]]
 """From arrays that broadcast together to the result's leaves, each of their joint dimensions."""
@@ -35,8 +36,11 @@ def lift_leaves(called: Called) -> Lifted:
 
 
 def lift_trace(traced: Trace) -> Lifted:
+    """Any terms may serve as the parameters, and any that follow from them as the results."""
     types = [each.element_type for each in traced.parameters]
-    terms = [each for each in terms_of(traced.results) if each.opcode != "parameter"]
+    given = set(traced.parameters)
+    needed = post_order(traced.results, lambda term: () if term in given else term.operands)
+    terms = [each for each in needed if each not in given]
     slots = {term: slot for slot, term in enumerate((*traced.parameters, *terms))}
     last_user = {operand: term for term in terms for operand in term.operands}
     last_user.update(zip(traced.results, traced.results))

@@ -44,7 +44,7 @@ class Kernel(NamedTuple):
 
 _FAMILIES = (
     *("structure", "elementwise", "conversion", "data_movement", "indexing", "reduction"),
-    *("windows", "sorting", "dot", "convolution", "linear_algebra", "random"),
+    *("scatter", "windows", "sorting", "dot", "convolution", "linear_algebra", "random"),
 )
 _KERNELS: dict[str, Kernel] = {}
 

@@ -124,6 +124,8 @@ class _Tracer:
             return operands[0][instruction["index"]]
         if opcode in _PASSES or (opcode in _MOVES and instruction.operands[0].shape.size == 1):
             return operands[0]
+        if instruction.attributes.get("custom_call_target") == "Sharding" and operands:
+            return operands[0]  # JAX annotates even the reducer of a collective
         if opcode in ("while", "conditional") and not self.dimensions and depth < _MOST_NESTING:
             called = tuple(self.trace(each, depth + 1) for each in instruction.called_computations)
             flat = tuple(leaves(tuple(operands)))

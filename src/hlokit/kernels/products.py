@@ -1,0 +1,149 @@
+"""Matrix products in every element type, through BLAS, and contractions on top of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.value import Array
+from hlokit.kernels.blocks import blocks
+from hlokit.kernels.conversion import Converter, converter, identity
+from hlokit.kernels.numbers import bits_of, working_type
+
+Product = Callable[[Array, Array], Array]
+
+_MOST_WIDENED = 1 << 18  # elements of an operand that are converted at a time
+_LEAST_FOR_BLAS = 1 << 15  # integer products below which NumPy's own loop is quicker
+
+
+class Arithmetic(NamedTuple):
+    """How operands become factors, those are multiplied and summed, and sums become the result."""
+
+    lhs: Converter
+    rhs: Converter
+    matmul: Product
+    result: Converter
+    element_type: ElementType  # of the factors and the sums
+
+
+def arithmetic_for(lhs: ElementType, rhs: ElementType, result: ElementType) -> Arithmetic:
+    if result.is_float or result.is_complex:
+        work = working_type(result, *(each for each in (lhs, rhs) if each.is_float))
+        matmul = _matmul
+    else:
+        work, matmul = working_type(result), _integer_matmul
+    return Arithmetic(
+        converter(lhs, work), converter(rhs, work), matmul, converter(work, result), work
+    )
+
+
+def _matmul(lhs: Array, rhs: Array) -> Array:
+    if lhs.shape[-1] == 1:
+        outer: Array = lhs * rhs
+        outer += 0  # a sum starts from +0
+        return outer
+    product: Array = np.matmul(_for_blas(lhs), _for_blas(rhs))
+    return product
+
+
+def _for_blas(matrices: Array) -> Array:
+    """BLAS wants rows or columns that lie along memory, and NumPy is slow without it."""
+    if matrices.size < 256 or matrices.flags.forc:
+        return matrices
+    least, most = sorted(matrices.strides[-2:])
+    fits = least == matrices.itemsize and most >= least * min(matrices.shape[-2:])
+    return matrices if fits else np.ascontiguousarray(matrices)
+
+
+def _integer_matmul(lhs: Array, rhs: Array) -> Array:
+    """Exact, and wrapping. BLAS has only floats, so it is given digits whose sums they hold."""
+    dtype, depth = lhs.dtype, lhs.shape[-1]
+    if lhs.size * rhs.shape[-1] < _LEAST_FOR_BLAS or not rhs.size:
+        product: Array = np.matmul(lhs, rhs)
+        return product
+    bound = depth * math.prod(max(int(x.max()), -int(x.min())) for x in (lhs, rhs))
+    if bound <= 2**53:
+        floats = np.float32 if bound <= 2**24 else np.float64
+        exact = _matmul(lhs.astype(floats), rhs.astype(floats))
+        return exact.astype(np.int64).astype(dtype, copy=False)
+    width = (53 - depth.bit_length()) // 2
+    shifts, mask = range(0, 8 * dtype.itemsize, width), (1 << width) - 1
+    left, right = (
+        [((bits_of(x).astype(np.uint64) >> shift) & mask).astype(np.float64) for shift in shifts]
+        for x in (lhs, rhs)
+    )
+    partial = (
+        _matmul(left[i], right[j]).astype(np.uint64) << (i + j) * width
+        for i in range(len(shifts))
+        for j in range(len(shifts) - i)
+    )
+    return np.asarray(sum(partial)).astype(dtype)
+
+
+class Side(NamedTuple):
+    """An operand of a contraction: its dimensions, and the part that each axis plays."""
+
+    dimensions: tuple[int, ...]
+    batch: Sequence[int]
+    contracting: Sequence[int]
+
+    @property
+    def free(self) -> list[int]:
+        bound = (*self.batch, *self.contracting)
+        return [axis for axis in range(len(self.dimensions)) if axis not in bound]
+
+    def sizes(self, axes: Sequence[int]) -> tuple[int, ...]:
+        return tuple([self.dimensions[axis] for axis in axes])
+
+
+def build_contraction(lhs: Side, rhs: Side, arithmetic: Arithmetic) -> Product:
+    """The result has the batch dimensions, then the free ones of `lhs`, then those of `rhs`."""
+    # Any order of the contracting axes gives the same sum. The larger operand's own saves a copy.
+    rhs_is_larger = math.prod(rhs.dimensions) >= math.prod(lhs.dimensions)
+    pairs = sorted(zip(lhs.contracting, rhs.contracting), key=lambda pair: pair[rhs_is_larger])
+    lhs_axes, rhs_axes = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    lhs_order, rhs_order = (*lhs.batch, *lhs.free, *lhs_axes), (*rhs.batch, *rhs_axes, *rhs.free)
+    batch, rows, columns = lhs.sizes(lhs.batch), lhs.sizes(lhs.free), rhs.sizes(rhs.free)
+    height, depth, width = math.prod(rows), math.prod(lhs.sizes(lhs_axes)), math.prod(columns)
+    dimensions = (*batch, *rows, *columns)
+    widen_lhs, widen_rhs, matmul, narrow, element_type = arithmetic
+
+    def left(array: Array) -> Array:
+        return widen_lhs(array.transpose(lhs_order)).reshape(*batch, height, depth)
+
+    def right(array: Array) -> Array:
+        return widen_rhs(array.transpose(rhs_order)).reshape(*batch, depth, width)
+
+    larger, widen = (rhs, widen_rhs) if rhs_is_larger else (lhs, widen_lhs)
+    if widen is identity or math.prod(larger.dimensions) <= 2 * _MOST_WIDENED:
+        return lambda x, y: narrow(matmul(left(x), right(y)).reshape(dimensions))
+
+    # Weights may fill most of the memory, so they are widened a block of free indices at a time.
+    # BLAS goes over the other operand again for each block, so blocks are no thinner than that is.
+    thickness = max(_MOST_WIDENED // (depth * math.prod(batch)), 128, min(height, width, 2048))
+    parts = blocks(columns if rhs_is_larger else rows, thickness)
+    every_batch = (slice(None),) * len(batch)
+
+    def by_columns(x: Array, y: Array) -> Array:
+        factor, weights = left(x), y.transpose(rhs_order)
+        result = np.empty((*batch, height, *columns), element_type.dtype)
+        for part in parts:
+            place = result[(..., *part)]
+            block = widen_rhs(weights[(..., *part)]).reshape(*batch, depth, -1)
+            place[...] = matmul(factor, block).reshape(place.shape)
+        return narrow(result.reshape(dimensions))
+
+    def by_rows(x: Array, y: Array) -> Array:
+        weights, factor = x.transpose(lhs_order), right(y)
+        result = np.empty((*batch, *rows, width), element_type.dtype)
+        for part in parts:
+            place = result[every_batch + part]
+            block = widen_lhs(weights[every_batch + part]).reshape(*batch, -1, depth)
+            place[...] = matmul(block, factor).reshape(place.shape)
+        return narrow(result.reshape(dimensions))
+
+    return by_columns if rhs_is_larger else by_rows

@@ -1,0 +1,151 @@
+"""A computation that combines an accumulator with an element, and what is known about it."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.shape import Shape
+from hlokit.ir.value import Array, Value
+from hlokit.kernels.conversion import convert
+from hlokit.kernels.elementwise import ufunc_of
+from hlokit.kernels.lifting import Lifted, lift_leaves, lift_trace
+from hlokit.kernels.numbers import working_type
+from hlokit.kernels.registry import Called
+from hlokit.kernels.tracing import Term, Trace, terms_of, trace
+
+_MONOIDS = ("add", "and", "maximum", "minimum", "multiply", "or", "xor")
+_ORDER_ONLY = frozenset("and compare maximum minimum not or parameter select xor".split())
+
+
+class Monoid(NamedTuple):
+    """A reducer that is one of NumPy's own, which may take elements in any order and grouping."""
+
+    ufunc: np.ufunc
+    element_type: ElementType  # that it accumulates in
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.element_type.dtype
+
+    @property
+    def identity(self) -> Array:
+        dtype = self.dtype
+        if self.ufunc.identity is not None:
+            return np.array(self.ufunc.identity).astype(dtype)
+        least, greatest = -np.inf, np.inf
+        if dtype.kind in "iu":
+            least, greatest = np.iinfo(dtype).min, np.iinfo(dtype).max
+        elif dtype.kind == "b":
+            least, greatest = False, True
+        return np.array(least if self.ufunc is np.maximum else greatest, dtype)
+
+    def dtype_for(self, steps: int) -> np.dtype[Any]:
+        """To take so many elements one after another. A long sum in f32 stalls as it grows."""
+        if steps > 4096 and self.ufunc is np.add and self.dtype.kind in "fc":
+            return np.promote_types(self.dtype, np.float64)
+        return self.dtype
+
+
+class Reducer:
+    """Its parameters are `count` accumulators and then as many elements."""
+
+    def __init__(self, called: Called) -> None:
+        self._called = called
+        self.trace = trace(called.computation)
+        parameters = called.computation.parameters
+        self.count = len(parameters) // 2
+        self.types = [each.shape.element_type for each in parameters[: self.count]]
+
+    @functools.cached_property
+    def combine(self) -> Lifted:
+        return lift_leaves(self._called) if self.trace is None else lift_trace(self.trace)
+
+    def accumulators(self, values: Sequence[Array]) -> list[Array]:
+        return list(map(convert, values, self.types))
+
+    @functools.cached_property
+    def monoids(self) -> list[Monoid] | None:
+        """One for each accumulator, if each depends only on itself and its own element."""
+        if self.trace is None:
+            return None
+        parameters = self.trace.parameters
+        found = list(map(monoid_of, self.trace.results, parameters, parameters[self.count :]))
+        return None if None in found else [each for each in found if each]
+
+    @property
+    def replaces(self) -> bool:
+        """Whether the result is simply the element."""
+        return self.trace is not None and self.trace.parameters[self.count :] == tuple(
+            map(_uncast, self.trace.results)
+        )
+
+    @functools.cached_property
+    def search(self) -> Any:
+        """`np.argmax` or `np.argmin`, if on (value, index) pairs with rising indices it keeps the
+        pair which that finds: the first NaN, or else the first of the best.
+
+        Code that only compares and selects cannot tell values apart except by their order, so
+        trying every order of four values proves it, however the code is spelled.
+        """
+        if self.trace is None or self.count != 2 or not _only_orders(self.trace):
+            return None
+        value_type, index_type = self.types
+        if not index_type.is_integer or index_type.bits < 8 or value_type.is_complex:
+            return None
+        samples = [0, 1, 2, 3, *[np.nan] * value_type.is_float]
+        grid = itertools.product(samples, samples, itertools.combinations(range(4), 2))
+        a, b, i, j = np.array([(a, b, i, j) for a, b, (i, j) in grid], np.float32).T
+        if value_type.bits < 8 and not value_type.is_float:
+            return None
+        a, b = (convert(convert(each, value_type), ElementType.F32) for each in (a, b))
+        value, index = (convert(each, ElementType.F32) for each in self.combine(a, i, b, j))
+        for search in (np.argmax, np.argmin):
+            later = search([a, b], axis=0) == 1
+            kept = np.where(later, [b, j], [a, i])
+            if np.array_equal([value, index], kept, equal_nan=True):
+                return search
+        return None
+
+
+def monoid_of(result: Term, first: Term, second: Term) -> Monoid | None:
+    root = _uncast(result)
+    if root.opcode not in _MONOIDS or set(map(_uncast, root.operands)) != {first, second}:
+        return None
+    ufunc = ufunc_of(root.opcode, root.element_type)
+    if ufunc is None or (root.element_type.is_complex and ufunc.identity is None):
+        return None
+    return Monoid(ufunc, working_type(root.element_type))
+
+
+def _uncast(term: Term) -> Term:
+    """Looks through the conversions with which a compiler does bf16 arithmetic in f32."""
+    while term.opcode == "convert":
+        types = (term.element_type, term.operands[0].element_type)
+        if not (types[0].is_float and working_type(types[0]) is working_type(types[1])):
+            break
+        term = term.operands[0]
+    return term
+
+
+def _only_orders(traced: Trace) -> bool:
+    for term in terms_of(traced.results):
+        if term.opcode not in _ORDER_ONLY:
+            return False
+        if term.opcode == "compare" and term.instruction["type"] == "TOTALORDER":
+            return False
+        if term.opcode in ("and", "not", "or", "xor") and term.element_type is not ElementType.PRED:
+            return False
+    return True
+
+
+def packed(arrays: Sequence[Array], shape: Shape) -> Value:
+    """The results of a variadic op, as its shape has them: a tuple, or the one array."""
+    if shape.is_tuple:
+        return tuple(convert(x, part.element_type) for x, part in zip(arrays, shape.tuple_shapes))
+    return convert(arrays[0], shape.element_type)
