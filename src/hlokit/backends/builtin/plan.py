@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from hlokit.backends.builtin.custom_calls import custom_call_action
+from hlokit.backends.builtin.devices.regions import on_every_device
 from hlokit.backends.builtin.dynamic import is_static, specialising
 from hlokit.backends.builtin.machine import failure
 from hlokit.backends.builtin.ordering import execution_order
@@ -89,4 +90,7 @@ def _is_given(program: Program, instruction: Instruction) -> bool:
 def _work(program: Program, instruction: Instruction) -> Work:
     if instruction.op.opcode in ("parameter", "constant"):  # a step only so that it is shown
         return Work(instruction, (instruction,), Action(lambda value: value))
-    return Work(instruction, instruction.operands, build_action(program, instruction))
+    action = build_action(program, instruction)
+    if instruction in program.regions.local:
+        action = on_every_device(program, instruction, action)
+    return Work(instruction, instruction.operands, action)

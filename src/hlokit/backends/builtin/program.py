@@ -6,6 +6,7 @@ import contextvars
 from typing import TYPE_CHECKING, Any
 
 from hlokit.backends.builtin.custom_calls import check_targets
+from hlokit.backends.builtin.devices.regions import Regions
 from hlokit.backends.builtin.machine import Device, Run, drive, frame
 from hlokit.backends.builtin.plan import Plan, make_plan
 from hlokit.backends.builtin.steps import load_families
@@ -39,6 +40,7 @@ class Program:
         self.backend = backend
         self.once = once
         self.computations = module.reachable()
+        self.regions = Regions(module, self.computations)
         self.observer = _as_observer(options.observer)
         self.watched: set[Instruction] = set()  # to be shown to the observer
         self.announced: set[Computation] = set()  # with something watched inside

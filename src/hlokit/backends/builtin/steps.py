@@ -32,11 +32,16 @@ class Action(NamedTuple):
     overwrites: int = 0  # leading operands that `function` updates in place
     effect: Callable[..., Value] | None = None  # (device, *operands)
     routine: Routine | None = None
+    shows_itself: bool = False  # to the observer, as one that runs on several devices must
 
 
 ActionBuilder = Callable[["Program", Instruction], Action | None]
 
-_FAMILIES = ("control_flow", "transfers", "dynamic")
+# Of two builders for one opcode, the one from the earlier family is asked first.
+_FAMILIES = (
+    *("devices.asynchronous", "devices.collectives", "devices.pairs", "devices.markers"),
+    *("control_flow", "transfers", "dynamic"),
+)
 _BUILDERS: dict[str, list[ActionBuilder]] = {}
 
 

@@ -1,0 +1,201 @@
+"""Data from one device to another: `collective-permute`, `send` and `recv`."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from hlokit.backends.builtin.devices.asynchronous import result_shape, with_start
+from hlokit.backends.builtin.devices.groups import Group, Seat, device_lists
+from hlokit.backends.builtin.devices.scheduler import Future
+from hlokit.backends.builtin.steps import Action, Routine, Running, action, zeros
+from hlokit.errors import RunError
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.shape import Shape
+from hlokit.ir.value import TOKEN, Array, Value, leaves
+
+if TYPE_CHECKING:
+    from hlokit.backends.builtin.machine import Device
+    from hlokit.backends.builtin.program import Program
+
+_PAIRS = "_xla_send_recv_source_target_pairs"
+_sent = operator.itemgetter(0)
+
+
+class _Links(NamedTuple):
+    """A device's seats in the pairs that name it, in their order. The source has rank 0."""
+
+    outgoing: list[Seat]
+    incoming: list[Seat]
+
+
+def _linker(
+    instruction: Instruction, pairs: Sequence[Sequence[int]] | None
+) -> Callable[[Device], _Links]:
+    """With no list of pairs, a device talks to itself."""
+
+    @functools.cache
+    def links(replicas: int, partitions: int) -> list[_Links]:
+        found = [_Links([], []) for _ in range(replicas * partitions)]
+        if pairs is None:
+            listed = [[device, device] for device in range(len(found))]
+        else:
+            listed = device_lists(instruction, pairs, replicas, partitions) if pairs else []
+        for source, target in listed:
+            group = Group((source, target))
+            found[source].outgoing.append((group, 0))
+            found[target].incoming.append((group, 1))
+        return found
+
+    return lambda device: links(device.run.replicas, device.run.partitions)[device.number]
+
+
+def _post(
+    device: Device, instruction: Instruction, seat: Seat, shape: Shape, data: Value = None
+) -> Future:
+    """One end of a message of `shape`. The future is the source's data."""
+    is_transfer = instruction.opcode in ("send", "recv")
+    channel = (is_transfer, instruction["channel_id"] or 0, None if is_transfer else device.stream)
+    return device.run.scheduler.meet(instruction, channel, seat, data, _sent, shape.plain)
+
+
+@action("collective-permute collective-permute-start")
+@with_start
+def _permute(program: Program, instruction: Instruction) -> Routine:
+    links, shape = (
+        _linker(instruction, instruction["source_target_pairs"]),
+        result_shape(instruction),
+    )
+    in_place = _InPlace(instruction) if instruction["slice_sizes"] else None
+
+    def permute(device: Device, box: list[Value]) -> Running:
+        outgoing, incoming = links(device)
+        if in_place:
+            messages = in_place.slices(box[0], box[2], len(outgoing))
+        else:
+            messages = [tuple(box) if shape.is_tuple else box[0]] * len(outgoing)
+        sent = [_post(device, instruction, s, shape, data) for s, data in zip(outgoing, messages)]
+        received = []
+        for future in [_post(device, instruction, seat, shape) for seat in incoming]:
+            received.append((yield from future))
+        for future in sent:  # or a source in a loop would pile up its messages
+            yield from future
+        if in_place:
+            return in_place.updated(box[1], box[3], received)
+        return received[0] if received else zeros(shape)
+
+    return permute
+
+
+class _InPlace:
+    """The permute of four operands: inputs, outputs, and the offsets of slices in each.
+
+    A device's nth pair as a source reads each input at its nth offsets, and its nth pair as a
+    target writes each output at its nth. Offsets are clamped, as those of a dynamic slice are.
+    """
+
+    def __init__(self, instruction: Instruction) -> None:
+        self._instruction = instruction
+        self._sizes = instruction["slice_sizes"]
+
+    def slices(self, inputs: Value, offsets: Value, count: int) -> list[Value]:
+        starts = self._starts(inputs, offsets, count)
+        messages: list[list[Array]] = [[] for _ in range(count)]
+        for buffer, array in enumerate(leaves(inputs)):
+            for nth, message in enumerate(messages):
+                sizes = self._sizes[(buffer * len(starts[buffer]) + nth) % len(self._sizes)]
+                message.append(array[self._window(array, starts[buffer][nth], sizes)])
+        return messages
+
+    def updated(self, outputs: Value, offsets: Value, messages: list[Value]) -> Value:
+        starts = self._starts(outputs, offsets, len(messages))
+        arrays = [np.array(each) if messages else each for each in leaves(outputs)]
+        for nth, message in enumerate(messages):
+            for array, own, part in zip(arrays, starts, message):
+                array[self._window(array, own[nth], part.shape)] = part
+        return tuple(arrays) if isinstance(outputs, tuple) else arrays[0]
+
+    def _starts(self, buffers: Value, offsets: Value, count: int) -> list[Value]:
+        """For each buffer a sequence of at least `count` offsets, each a tuple of scalars."""
+        listed = offsets if isinstance(buffers, tuple) else (offsets,)
+        starts = [each if each and isinstance(each[0], tuple) else (each,) for each in listed]
+        if any(len(each) < count for each in starts):
+            raise self._error(f"has a device in {count} pairs, but not that many offsets")
+        return starts
+
+    def _window(self, array: Array, starts: Value, sizes: Sequence[int]) -> Value:
+        room = [limit - size for limit, size in zip(array.shape, sizes)]
+        if not len(starts) == len(sizes) == array.ndim or min([*room, *sizes, 0]) < 0:
+            raise self._error(f"has a slice of {list(sizes)} in an array of {list(array.shape)}")
+        clamped = (min(max(int(start), 0), most) for start, most in zip(starts, room))
+        return (*(slice(start, start + size) for start, size in zip(clamped, sizes)), ...)
+
+    def _error(self, problem: str) -> RunError:
+        return RunError(f"'{self._instruction.name}' {problem}", **self._instruction.locate())
+
+
+def transfer_pairs(instruction: Instruction) -> list[tuple[int, int]] | None:
+    """The sources and targets of a `send` or `recv`, if it lists them."""
+    text = dict(instruction["frontend_attributes"]).get(_PAIRS)
+    if text is None:
+        return None
+    pairs = [(int(a), int(b)) for a, b in re.findall(r"\{\s*(\d+)\s*,\s*(\d+)\s*\}", text)]
+    if 2 * len(pairs) != len(re.findall(r"\d+", text)) or len({b for _, b in pairs}) < len(pairs):
+        message = f"the {_PAIRS} of '{instruction.name}' must be pairs, each with its own target"
+        raise RunError(message, **instruction.locate())
+    return pairs
+
+
+@action("send")
+def _send(program: Program, instruction: Instruction) -> Action | None:
+    if instruction["is_host_transfer"]:
+        return None
+    links, shape = _linker(instruction, transfer_pairs(instruction)), instruction.operands[0].shape
+
+    def send(device: Device, data: Value, token: Value) -> Value:
+        for seat in links(device).outgoing:
+            _post(device, instruction, seat, shape, data)
+        return data, np.zeros((), np.uint32), TOKEN
+
+    return Action(effect=send)
+
+
+@action("send-done")
+def _send_done(program: Program, instruction: Instruction) -> Action | None:
+    # The message is buffered. One that nobody takes is reported when the run ends.
+    return None if instruction["is_host_transfer"] else Action(lambda state: TOKEN)
+
+
+@action("recv")
+def _recv(program: Program, instruction: Instruction) -> Action | None:
+    """Its context is a ticket, by which the done finds the message, even in a later iteration."""
+    if instruction["is_host_transfer"]:
+        return None
+    links = _linker(instruction, transfer_pairs(instruction))
+    shape = instruction.shape.tuple_shapes[0]
+
+    def recv(device: Device, token: Value) -> Value:
+        scheduler, ticket = device.run.scheduler, 0
+        for seat in links(device).incoming:
+            ticket = next(scheduler.tickets)
+            message = _post(device, instruction, seat, shape)
+            scheduler.started[device.number, ticket] = scheduler.start(device.number, iter(message))
+        return zeros(shape), np.array(ticket, np.uint32), TOKEN
+
+    return Action(effect=recv)
+
+
+@action("recv-done")
+def _recv_done(program: Program, instruction: Instruction) -> Action | None:
+    def recv_done(device: Device, box: list[Value]) -> Running:
+        data, ticket, _ = box[0]
+        if task := device.run.scheduler.started.pop((device.number, int(ticket)), None):
+            data = yield from task
+        return data, TOKEN
+
+    return None if instruction["is_host_transfer"] else Action(routine=recv_done)

@@ -1,0 +1,119 @@
+"""Running a module that was dumped before partitioning.
+
+It runs once, on whole arrays, except in its `shard_map` regions. An instruction in a region is
+*local*: it runs on every device, and its value is one for each. Usually that is a single `call`
+and its markers, but older versions of JAX write the body out in line.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from hlokit.backends.builtin.devices.asynchronous import communicates
+from hlokit.backends.builtin.devices.markers import Marker, is_entrance, is_exit, partitions_of
+from hlokit.backends.builtin.machine import Device, Run, drive, perform
+from hlokit.backends.builtin.steps import Action, Running
+from hlokit.ir.computation import Computation
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.module import Module
+from hlokit.ir.value import Value
+
+if TYPE_CHECKING:
+    from hlokit.backends.builtin.program import Program
+
+
+class _Local(NamedTuple):
+    """The value of a local instruction."""
+
+    of_device: list[Value]
+
+
+class Regions:
+    """`local` has the instructions that run on every device, and the exits that join their values.
+
+    `is_open` says that the result itself differs by device, so the module needs them all to run.
+    """
+
+    def __init__(self, module: Module, computations: list[Computation]) -> None:
+        markers = [
+            each
+            for computation in computations
+            for each in computation.instructions
+            if each.op.opcode == "custom-call" and (is_entrance(each) or is_exit(each))
+        ]
+        self.partitions = partitions_of(module, markers)
+        self.local: set[Instruction] = set()
+        self.is_open = False
+        if not markers:
+            return
+        varying: dict[Computation, set[Instruction]] = {}
+        for computation in computations:
+            varying[computation] = _varying(computation, varying)
+        self.is_open = module.entry.root in varying[module.entry]
+        whole = {module.entry}
+        for computation in reversed(computations):
+            for each in computation if computation in whole else ():
+                if each in varying[computation] or is_exit(each):
+                    self.local.add(each)
+                else:
+                    whole.update(each.called_computations)
+
+
+def _varying(
+    computation: Computation, known: dict[Computation, set[Instruction]]
+) -> set[Instruction]:
+    """The instructions whose values may differ by device, though the arguments do not."""
+    order = computation.post_order()
+    inside: set[Instruction] = set()  # what an exit is made from
+    for each in reversed(order):
+        if is_exit(each) or (each in inside and not is_entrance(each)):
+            inside.update(each.operands)
+    varying: set[Instruction] = set()
+    for each in order:
+        if not is_exit(each) and (
+            is_entrance(each)
+            or communicates(each)
+            or each.opcode == "partition-id"
+            or not varying.isdisjoint(each.operands)
+            or any(called.root in known[called] for called in each.called_computations)
+            # A region without operands has no entrance. Its constants may be shared with the rest.
+            or (each in inside and (each.op.calls or each.has_side_effect))
+        ):
+            varying.add(each)
+    return varying
+
+
+def on_every_device(program: Program, instruction: Instruction, action: Action) -> Action:
+    """The action of a local instruction, given what it does on one device."""
+    partitions = program.regions.partitions
+    marker = Marker(program.module, instruction, partitions) if is_exit(instruction) else None
+
+    def fan_out(device: Device, box: list[Value]) -> Running:
+        if not device.run.is_whole:
+            return (yield from perform(instruction, action, device, box))
+        operands = [
+            [each.of_device[at] if type(each) is _Local else each for each in box]
+            for at in range(partitions)
+        ]
+        box.clear()
+        if marker:
+            leave = Action(lambda *_: marker.leave(operands))
+            return (yield from perform(instruction, leave, device, operands[0].copy()))
+        members = _members(device.run, partitions)
+        for member in members:
+            member.loops = device.loops.copy()
+        runs = (drive(perform(instruction, action, *each)) for each in zip(members, operands))
+        results = members[0].run.scheduler.run(runs)
+        if program.watched:
+            program.observer.switch(0)
+        return _Local(results)
+
+    return Action(routine=fan_out, shows_itself=True)
+
+
+def _members(run: Run, partitions: int) -> list[Device]:
+    if not run.members:
+        inner = Run(run.program, 1, partitions)
+        inner.is_whole, inner.deadline, inner.infeed = False, run.deadline, run.infeed
+        run.members = [Device(inner, number) for number in range(partitions)]
+    return run.members

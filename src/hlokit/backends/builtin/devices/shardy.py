@@ -1,0 +1,66 @@
+"""Reading the shardings that Shardy keeps in frontend attributes, as MLIR text.
+
+#sdy.sharding_per_value<[<@mesh, [{"x", ?}, {}], unreduced={"y"}>, <mesh<["x"=2]>, []>]>
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+
+from hlokit.errors import HloError
+from hlokit.ir.devices import AxisRef, Mesh
+from hlokit.ir.module import Module
+from hlokit.ir.sharding import DimensionSharding, NamedSharding
+
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_INSIDE = rf'(?:{_STRING}|[^"<>])*'
+_AXES = rf'\{{((?:{_STRING}|[^"{{}}])*)\}}'
+_NAMED_MESH = re.compile(rf"({_STRING}|[\w$.]+)\s*=\s*#sdy\.mesh<({_INSIDE})>")
+_SHARDING = re.compile(rf"<(?:@({_STRING}|[\w$.]+)|mesh<({_INSIDE})>),({_INSIDE})>")
+_MESH_AXIS = re.compile(rf"({_STRING})\s*=\s*(\d+)")
+_DEVICE_IDS = re.compile(r"device_ids\s*=\s*\[([\d,\s]*)\]")
+_AXIS_SET = re.compile(rf"(?:(\w+)\s*=\s*(\w*))?{_AXES}")
+_AXIS = re.compile(rf"({_STRING})(?::\((\d+)\)(\d+))?")
+
+
+def read_axes(text: str) -> list[str]:
+    """The names in `#sdy<manual_axes{"x", "y"}>`, with their quotes."""
+    return re.findall(_STRING, text)
+
+
+def read_shardings(
+    text: str, module: Module, only: Collection[str] | None = None
+) -> list[NamedSharding]:
+    """Each sharding in `text`. Given `only`, as if no other axis were used."""
+    meshes = dict(module["frontend_attributes"]).get("xla.sdy.meshes", "")
+    by_name = dict(_NAMED_MESH.findall(meshes))
+    shardings = []
+    for name, inlined, body in _SHARDING.findall(text):
+        if name and name not in by_name:
+            raise HloError(f"the module's xla.sdy.meshes attribute has no mesh @{name}")
+        shardings.append(_read_sharding(body, _read_mesh(by_name.get(name, inlined)), only))
+    return shardings
+
+
+def _read_mesh(text: str) -> Mesh:
+    axes = tuple((name, int(size)) for name, size in _MESH_AXIS.findall(text))
+    listed = "".join(_DEVICE_IDS.findall(text))
+    return Mesh(axes, tuple(map(int, re.findall(r"\d+", listed))))
+
+
+def _read_sharding(text: str, mesh: Mesh, only: Collection[str] | None) -> NamedSharding:
+    numbers = {name: number for number, (name, _) in enumerate(mesh.axes)}
+    sharding = NamedSharding(mesh)
+    for label, reduction, listed in _AXIS_SET.findall(text):
+        axes: tuple[AxisRef, ...] = ()
+        for name, before, size in _AXIS.findall(listed):
+            if name not in numbers:
+                raise HloError(f"a sharding names the axis {name}, which its mesh does not have")
+            if only is None or name in only:
+                axes += (AxisRef(numbers[name], (int(before), int(size)) if size else None),)
+        if not label:
+            sharding = sharding._replace(dimensions=(*sharding.dimensions, DimensionSharding(axes)))
+        elif label == "unreduced":
+            sharding = sharding._replace(unreduced_axes=axes, reduction=reduction or "sum")
+    return sharding

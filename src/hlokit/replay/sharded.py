@@ -1,0 +1,259 @@
+"""Whole arrays and the shards of devices, by the shardings that a module states.
+
+Before partitioning, a module's shapes are those of whole arrays; afterwards they are those of
+shards. The same shardings describe both.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hlokit.backends.builtin.devices.asynchronous import communicates
+from hlokit.backends.builtin.devices.groups import id_kind
+from hlokit.backends.builtin.devices.markers import is_entrance, is_exit, partitions_of
+from hlokit.backends.builtin.devices.pairs import transfer_pairs
+from hlokit.backends.builtin.devices.tiles import Tiling, device_count
+from hlokit.backends.conforming import conform
+from hlokit.errors import HloError, RunError
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.module import Module
+from hlokit.ir.shape import Shape
+from hlokit.ir.sharding import Sharding
+from hlokit.ir.value import TOKEN, Array, Value, build_value, leaves, map_arrays
+
+
+def split_arguments(
+    module: Module, arguments: Sequence[Value], partitions: int | None = None
+) -> list[tuple[Value, ...]]:
+    """The arguments of each partition, cut from whole ones by the parameters' shardings.
+
+    Shards may be views of the arguments. Those that run past an array's end are filled with zeros.
+    """
+    count = partitions or partition_count(module)
+    ports = _parameters(module, count, [arguments])
+    columns = [port.split(value) for port, value in zip(ports, arguments)]
+    return [tuple(column[device] for column in columns) for device in range(count)]
+
+
+def join_arguments(
+    module: Module, device_arguments: Sequence[Sequence[Value]]
+) -> tuple[Value, ...]:
+    """Whole arguments, from those of each partition."""
+    ports = _parameters(module, len(device_arguments), device_arguments)
+    return tuple(port.join(values) for port, values in zip(ports, zip(*device_arguments)))
+
+
+def join_results(module: Module, device_results: Sequence[Value]) -> Value:
+    """The whole result, from that of each partition."""
+    port = _result(module, len(device_results))
+    if len(device_results) > 1 and not port.is_stated:
+        raise RunError(
+            f"'{module.name}' does not say how its result is sharded. XLA keeps that only in the "
+            "proto of the optimized module (--xla_dump_hlo_as_proto)",
+            **module.entry.root.locate(),
+        )
+    return port.join(device_results)
+
+
+def split_results(module: Module, result: Value, partitions: int) -> list[Value]:
+    """Each partition's own copy of its part. Where no sharding is stated, that is all of it."""
+    return [map_arrays(np.array, part) for part in _result(module, partitions).split(result)]
+
+
+def device_counts(module: Module) -> tuple[int, int]:
+    """The replicas and partitions to simulate. Where the header has no count, the shardings and
+    the ids in collectives tell it. A module that works on whole arrays needs one partition."""
+    stated = {"replica": module["replica_count"], "partition": module["num_partitions"]}
+    named = {"replica": 1, "partition": 1, "device": 1}
+    for each in filter(communicates, _instructions(module)):
+        if each.opcode in ("send", "recv"):
+            lists = transfer_pairs(each) or ()
+        elif "replica_groups" in each.op.attributes:
+            lists = each["replica_groups"].groups
+        else:
+            lists = each.attributes.get("source_target_pairs", ())
+        kind = id_kind(each)
+        named[kind] = max(named[kind], max(itertools.chain(*lists), default=0) + 1)
+    replicas = stated["replica"] if stated["replica"] > 1 else named["replica"]
+    if is_whole(module):
+        return replicas, 1
+    if stated["partition"] > 1:
+        return replicas, stated["partition"]
+    return replicas, max(
+        partition_count(module), named["partition"], -(-named["device"] // replicas)
+    )
+
+
+def partition_count(module: Module) -> int:
+    """How many partitions the module's shardings are for."""
+    if module["num_partitions"] > 1:
+        return int(module["num_partitions"])
+    markers = [each for each in _instructions(module) if is_entrance(each) or is_exit(each)]
+    counts = (device_count(each["sharding"]) for each in module.entry)
+    return max(partitions_of(module, markers), *counts)
+
+
+def is_whole(module: Module) -> bool:
+    """Whether it was dumped before partitioning, so that its shapes are those of whole arrays."""
+    if module["is_scheduled"] or "_spmd" in module.entry.name:
+        return False
+    is_sharded = is_local = False
+    for each in _instructions(module):
+        if is_entrance(each) or is_exit(each):
+            return True
+        is_sharded |= each["sharding"] is not None
+        is_local |= each.opcode == "partition-id" or communicates(each)
+    return is_sharded and not is_local
+
+
+def takes_shards(module: Module, arguments: Sequence[Value], partitions: int) -> bool:
+    """Whether these are one partition's shards of the arguments of a module of whole arrays."""
+    if partitions == 1 or not is_whole(module) or partition_count(module) != partitions:
+        return False
+    ports = _parameters(module, partitions, [arguments])
+    return not any(port.is_whole_value(value) for port, value in zip(ports, arguments))
+
+
+def _instructions(module: Module) -> Iterator[Instruction]:
+    return itertools.chain.from_iterable(each.instructions for each in module.reachable())
+
+
+class _Leaf(NamedTuple):
+    tiling: Tiling
+    whole: Shape | None  # unknown after partitioning, which may have padded it
+    shard: Shape
+
+
+class _Port:
+    """A parameter or the result, with the tiling of each array in it."""
+
+    def __init__(
+        self,
+        instruction: Instruction,
+        what: str,
+        sharding: Sharding | None,
+        partitions: int,
+        *,
+        has_whole_shape: bool,
+        is_left_open: bool = False,
+    ) -> None:
+        self._instruction, self._what, self._partitions = instruction, what, partitions
+        self._shape = instruction.shape
+        shapes = list(_sharded_leaves(self._shape))
+        listed: Sequence[Sharding | None] = [sharding] * len(shapes)
+        if sharding and sharding.kind == "tuple":
+            listed = sharding.elements or [None]
+        if len(listed) != len(shapes):
+            raise self._error(f"has {len(shapes)} parts, but {len(listed)} shardings")
+        pairs = [(shape, each) for shape, each in zip(shapes, listed) if shape.is_array]
+        self.is_stated = not is_left_open and all(e and e.kind != "unknown" for _, e in pairs)
+        self._leaves = [self._leaf(*pair, has_whole_shape) for pair in pairs]
+
+    def split(self, value: Value) -> list[Value]:
+        columns = []
+        for leaf, given in zip(self._leaves, self._arrays(value)):
+            expected = leaf.whole or Shape.array(leaf.shard.element_type, np.shape(given))
+            whole = conform(given, expected, self._what, self._instruction)
+            sizes = leaf.tiling.shard_dimensions(whole.shape)
+            if whole.ndim != leaf.shard.rank or (
+                sizes != leaf.shard.dimensions and leaf.shard.is_static
+            ):
+                counts = list(leaf.tiling.counts)
+                raise self._error(
+                    f"is {expected}, which {counts} tiles do not cut into {leaf.shard}"
+                )
+            columns.append([leaf.tiling.shard(whole, at) for at in range(self._partitions)])
+        return [self._nested([column[at] for column in columns]) for at in range(self._partitions)]
+
+    def join(self, values: Sequence[Value]) -> Value:
+        wholes = []
+        for leaf, given in zip(self._leaves, zip(*map(self._arrays, values))):
+            shards = [
+                conform(each, leaf.shard, f"device {at}'s shard of {self._what}", self._instruction)
+                for at, each in enumerate(given)
+            ]
+            tiling = leaf.tiling
+            sizes = tiling.whole_dimensions(shards[0].shape)
+            if leaf.whole and leaf.whole.is_static:
+                sizes = leaf.whole.dimensions
+            wholes.append(tiling.join([shards[at] for at in tiling.holders(0)], sizes))
+        return self._nested(wholes)
+
+    def is_whole_value(self, value: Value) -> bool:
+        """Whether it can only be whole, and not a shard."""
+        return any(
+            leaf.whole and leaf.shard.dimensions != np.shape(given) == leaf.whole.dimensions
+            for leaf, given in zip(self._leaves, self._arrays(value))
+        )
+
+    def _leaf(self, shape: Shape, sharding: Sharding | None, has_whole_shape: bool) -> _Leaf:
+        try:
+            tiling = Tiling.of(sharding, shape.rank, self._partitions)
+        except HloError as error:
+            raise self._error(f"cannot be split or joined: {error.message}") from error
+        if sharding and (
+            "manual" in (sharding.kind, *sharding.last_tile_dims)
+            or (sharding.named and sharding.named.manual_axes)
+        ):
+            raise self._error("is sharded manually, so its shards make up no whole array")
+        if not has_whole_shape:
+            return _Leaf(tiling, None, shape)
+        sizes = tiling.shard_dimensions(shape.dimensions)
+        return _Leaf(tiling, shape, Shape.array(shape.element_type, sizes, shape.dynamic))
+
+    def _arrays(self, value: Value) -> list[Value]:
+        arrays = [each for each in leaves(value) if each is not TOKEN]
+        if len(arrays) != len(self._leaves):
+            raise self._error(f"must be {self._shape}, but has {len(arrays)} arrays")
+        return arrays
+
+    def _nested(self, arrays: list[Array]) -> Value:
+        remaining = iter(arrays)
+        return build_value(self._shape, lambda _: next(remaining))
+
+    def _error(self, problem: str) -> RunError:
+        return RunError(f"{self._what} {problem}", **self._instruction.locate())
+
+
+def _sharded_leaves(shape: Shape) -> Iterator[Shape]:
+    """The parts that a tuple's sharding lists, which are its leaves; `()` counts as one."""
+    found = (leaf for _, leaf in shape.leaves())
+    yield next(found, shape)
+    yield from found
+
+
+def _parameters(module: Module, partitions: int, given: Sequence[Sequence[Value]]) -> list[_Port]:
+    parameters = module.entry.parameters
+    if partitions < 1:
+        raise RunError("there must be at least one partition")
+    for arguments in given:
+        if len(arguments) != len(parameters):
+            message = f"'{module.name}' has {len(parameters)} parameters, but got {len(arguments)}"
+            raise RunError(f"{message} arguments")
+    whole = is_whole(module)
+    return [
+        _Port(
+            each,
+            f"parameter {at} ('{each.name}')",
+            each["sharding"],
+            partitions,
+            has_whole_shape=whole,
+        )
+        for at, each in enumerate(parameters)
+    ]
+
+
+def _result(module: Module, partitions: int) -> _Port:
+    if partitions < 1:
+        raise RunError("there must be at least one partition")
+    root, whole = module.entry.root, is_whole(module)
+    sharding = module["spmd_output_sharding"] or root["sharding"]
+    # Where the compiler may choose a result's sharding, what the module states only holds a place.
+    is_open = whole and any(module["allow_spmd_sharding_propagation_to_output"])
+    return _Port(
+        root, "the result", sharding, partitions, has_whole_shape=whole, is_left_open=is_open
+    )
