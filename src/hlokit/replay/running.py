@@ -66,6 +66,14 @@ def run_devices(
     if replicas is None:
         stated = module["replica_count"]
         replicas = stated if stated > 1 else max(count // max(partitions, 1), 1)
+    if replicas == 1 and count == partitions > 1:
+        from hlokit.replay import sharded
+
+        # Before partitioning, a module runs on whole arrays, though XLA gives it shards.
+        if sharded.takes_shards(module, device_arguments[0], count):
+            whole = sharded.join_arguments(module, device_arguments)
+            result = run(module, *whole, backend=backend, options=options)
+            return sharded.split_results(module, result, count)
     return compile_devices(module, backend, options, replicas, partitions)(device_arguments)
 
 

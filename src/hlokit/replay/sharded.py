@@ -33,7 +33,7 @@ def split_arguments(
 
     Shards may be views of the arguments. Those that run past an array's end are filled with zeros.
     """
-    count = partitions or partition_count(module)
+    count = partitions or sharding_device_count(module)
     ports = _parameters(module, count, [arguments])
     columns = [port.split(value) for port, value in zip(ports, arguments)]
     return [tuple(column[device] for column in columns) for device in range(count)]
@@ -84,11 +84,11 @@ def device_counts(module: Module) -> tuple[int, int]:
     if stated["partition"] > 1:
         return replicas, stated["partition"]
     return replicas, max(
-        partition_count(module), named["partition"], -(-named["device"] // replicas)
+        sharding_device_count(module), named["partition"], -(-named["device"] // replicas)
     )
 
 
-def partition_count(module: Module) -> int:
+def sharding_device_count(module: Module) -> int:
     """How many partitions the module's shardings are for."""
     if module["num_partitions"] > 1:
         return int(module["num_partitions"])
@@ -112,7 +112,7 @@ def is_whole(module: Module) -> bool:
 
 def takes_shards(module: Module, arguments: Sequence[Value], partitions: int) -> bool:
     """Whether these are one partition's shards of the arguments of a module of whole arrays."""
-    if partitions == 1 or not is_whole(module) or partition_count(module) != partitions:
+    if partitions == 1 or not is_whole(module) or sharding_device_count(module) != partitions:
         return False
     ports = _parameters(module, partitions, [arguments])
     return not any(port.is_whole_value(value) for port, value in zip(ports, arguments))
@@ -251,7 +251,7 @@ def _result(module: Module, partitions: int) -> _Port:
     if partitions < 1:
         raise RunError("there must be at least one partition")
     root, whole = module.entry.root, is_whole(module)
-    sharding = module["spmd_output_sharding"] or root["sharding"]
+    sharding = root["sharding"]
     # Where the compiler may choose a result's sharding, what the module states only holds a place.
     is_open = whole and any(module["allow_spmd_sharding_propagation_to_output"])
     return _Port(
