@@ -13,8 +13,11 @@ from hlokit.ir.op import Op
 from hlokit.ops import OPS
 from hlokit.ops.registry import COMMON
 
-HAVE_THEIR_OWN = ("all-gather", "all-reduce", "collective-permute", "copy", "send", "recv")
-_NEVER_WRAPPED = (*HAVE_THEIR_OWN, "parameter", "constant")
+WRAPPED_NAME = "async_wrapped"
+NEVER_WRAPPED = (
+    *("all-gather", "all-reduce", "collective-permute", "copy", "send", "recv"),  # have their own
+    *("parameter", "constant", "async-start", "async-update", "async-done"),
+)
 _SHARED = ("origin", "backend_config", "frontend_attributes", "statistics")
 
 
@@ -34,26 +37,29 @@ class Shorthand(Op):
 def shorthand(opcode: str) -> Shorthand | None:
     inner, _, step = opcode.rpartition("-")
     outer, wrapped = OPS.get(f"async-{step}"), OPS.get(inner)
-    return Shorthand(outer, wrapped) if outer and wrapped and inner not in _NEVER_WRAPPED else None
+    return Shorthand(outer, wrapped) if outer and wrapped and inner not in NEVER_WRAPPED else None
 
 
-def start_of(instruction: Instruction) -> Instruction | None:
-    """The async-start at the head of the chain that an async instruction is in."""
-    while instruction.opcode in ("async-update", "async-done") and instruction.operands:
-        instruction = instruction.operands[0]
-    return instruction if instruction.opcode == "async-start" else None
+def start_of(step: Instruction, known: dict[Instruction, Instruction | None]) -> Instruction | None:
+    """The async-start at the head of an async op's chain. `known` saves walking it again."""
+    head = step
+    while head not in known and head.opcode in ("async-update", "async-done") and head.operands:
+        head = head.operands[0]
+    known[step] = known.get(head, head if head.opcode == "async-start" else None)
+    return known[step]
 
 
 def expand(assembly: Assembly, instructions: Iterable[Instruction]) -> None:
     """Turns shorthand into the async ops proper, and gives each start its computation."""
     chains: dict[Instruction, list[Instruction]] = {}
+    starts: dict[Instruction, Instruction | None] = {}
     for each in instructions:
         if not isinstance(each.op, Shorthand):
             continue
         if each.opcode == "async-start":
             chains[each] = [each]
             continue
-        if (start := start_of(each)) in chains:
+        if (start := start_of(each, starts)) and start in chains:
             chains[start].append(each)
         if start and (wrapped := _wrapped_op(start)) not in (None, each.op.wrapped):
             message = f"'{start.name}' starts {wrapped.opcode}, not {each.op.wrapped.opcode}"
@@ -106,5 +112,5 @@ def _wrapped_computation(assembly: Assembly, chain: list[Instruction]) -> Comput
     assembly.early_callers.append(root)
     thread = start["async_execution_thread"]
     return Computation(
-        "async_wrapped", (*parameters, root), root, execution_thread=thread, position=start.position
+        WRAPPED_NAME, (*parameters, root), root, execution_thread=thread, position=start.position
     )

@@ -49,6 +49,57 @@ def encode(texts: Sequence[str], element_type: ElementType) -> bytes:
     return array(_UNSIGNED[element_type.itemsize], [each % span for each in values]).tobytes()
 
 
+def decode(data: bytes, element_type: ElementType) -> list[str]:
+    """Each element as XLA prints it in an array."""
+    if element_type.is_complex:
+        parts = decode(data, element_type.component)
+        return list(map("({}, {})".format, parts[::2], parts[1::2]))
+    code = _UNSIGNED[element_type.itemsize]
+    if element_type.bits > 16 and element_type.is_integer:
+        return list(map(str, array(code.lower() if element_type.is_signed else code, data)))
+    bits = array(code, data)
+    distinct = array(code, set(bits))
+    if element_type.is_float:
+        if len(distinct) * 2 > len(bits):
+            return _decode_floats(bits, element_type)
+        texts = _decode_floats(distinct, element_type)
+    elif element_type is ElementType.PRED:
+        texts = ["1" if each else "0" for each in distinct]
+    else:
+        span = 1 << element_type.bits
+        half = span // 2 * element_type.is_signed
+        texts = [str((each + half) % span - half) for each in distinct]
+    return list(map(dict(zip(distinct, texts)).__getitem__, bits))
+
+
+def _decode_floats(bits: array[int], element_type: ElementType) -> list[str]:
+    values = _widen(bits.tobytes(), element_type)
+    width = _MANTISSA_BITS.get(element_type)
+    # Enough digits to tell any two values apart; the wide types try fewer first.
+    precision = 1 + (width or int(element_type.name.split("M")[1][0]))
+    spell = f"%.{2 + int(precision * math.log10(2))}g".__mod__
+    if element_type.bits < 32:
+        texts = list(map(spell, values))
+    else:
+        texts = list(map(f"%.{int((precision - 1) * math.log10(2))}g".__mod__, values))
+        read = array("f" if element_type is ElementType.F32 else "d", map(float, texts))
+        texts = [t if back == v else spell(v) for t, back, v in zip(texts, read, values)]
+    if "nan" in texts:
+        for at, text in enumerate(texts):
+            if text == "nan":
+                texts[at] = _spell_nan(bits[at], element_type)
+    return texts
+
+
+def _spell_nan(bits: int, element_type: ElementType) -> str:
+    is_negative = bits >> element_type.bits - 1 and element_type is not ElementType.F8E8M0FNU
+    text = "-nan" if is_negative else "nan"
+    width = _MANTISSA_BITS.get(element_type)
+    if width and (payload := bits % (1 << width)) != 1 << width - 1:
+        return f"{text}({payload:#x})"
+    return text
+
+
 def _integers(texts: Sequence[str], what: str) -> list[int]:
     try:
         return list(map(int, texts))

@@ -10,12 +10,15 @@ from hlokit.errors import shorten, suggestion
 from hlokit.formats.text import async_shorthand
 from hlokit.formats.text.assembly import Assembly, Body, Claim, Operand, Reference, parameter
 from hlokit.formats.text.attribute_reader import read_attribute, read_verbatim
-from hlokit.formats.text.literal_reader import read_literal
+from hlokit.formats.text.lines import Lines
+from hlokit.formats.text.literal_reader import ELEMENT, encode_tokens, read_literal
 from hlokit.formats.text.metadata_reader import read_metadata, read_stack_frames
 from hlokit.formats.text.scanner import SPACE, WORD, Scanner
 from hlokit.formats.text.shape_reader import SHAPE_START, read_shape
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
+from hlokit.ir.literal import Literal
+from hlokit.ir.metadata import Metadata
 from hlokit.ir.module import MODULE_ATTRIBUTES, Module
 from hlokit.ir.op import Attribute, Kind, Op
 from hlokit.ir.shape import OMITTED, Shape
@@ -24,7 +27,7 @@ from hlokit.ops.registry import unknown_op
 
 _LONE_INSTRUCTION = re.compile(rf"ROOT\s|%?{WORD}{SPACE}[=[]|\(")
 _CALL = re.compile(rf"{WORD}{SPACE}\(")
-_ATTRIBUTE = re.compile(rf"({WORD})=")
+_ATTRIBUTE = re.compile(rf"({WORD})=(?![\s(]|[\w-]+[[(])")
 _INTERNAL = ("unknown_attributes", "proto_fields", "number")
 _BRANCHES = ("true_computation", "false_computation")
 # Spellings that the op's record does not list, which `_regroup` turns into those it does.
@@ -50,6 +53,8 @@ class Grammar:
         self.scanner = scanner
         self.lenient = lenient
         self.assembly = Assembly(scanner)
+        self.warnings: dict[str, int | None] = {}  # each once, where it first applies
+        self._lines = Lines(self.instruction_attributes)
         self._has_shorthand = False
 
     def module(self) -> Module:
@@ -127,7 +132,15 @@ class Grammar:
         return computation
 
     def instructions(self, body: Body) -> None:
-        while not (self.scanner.sees("}") or self.scanner.done):
+        scanner = self.scanner
+        start = -1
+        while True:
+            # The line path looks at a whole line, so it gets one try for each.
+            if start < 0 or scanner.text.find("\n", start, scanner.at) >= 0:
+                self._lines.read(scanner, body)
+            if scanner.sees("}") or scanner.done:
+                return
+            start = scanner.at
             self.instruction(body)
 
     def instruction(self, body: Body) -> None:
@@ -137,12 +150,13 @@ class Grammar:
         name = scanner.name("an instruction")
         scanner.expect("=", f"after the name '{shorten(name)}'")
         instruction = self.operation(body, name, start)
-        if (match := scanner.peek(_ATTRIBUTE)) and not SHAPE_START.match(scanner.text, match.end()):
-            if match[1] in instruction.op.attributes:
-                raise scanner.expected("',' before the attribute")
+        if (match := scanner.peek(_ATTRIBUTE)) and match[1] in instruction.op.attributes:
+            raise scanner.expected("',' before the attribute")
         body.define(instruction, is_root)
 
-    def operation(self, body: Body, name: str | None, start: int, *, nested: bool = False) -> Any:
+    def operation(
+        self, body: Body, name: str | None, start: int, *, nested: bool = False
+    ) -> Instruction:
         """All after the `=`. A nested instruction has no attributes: a comma ends it."""
         scanner = self.scanner
         shape = self.shape() if scanner.peek(SHAPE_START) else OMITTED
@@ -175,8 +189,18 @@ class Grammar:
     def shape(self) -> Shape:
         return read_shape(self.scanner)
 
-    def literal(self, shape: Shape) -> Any:
-        return read_literal(self.scanner, shape)
+    def literal(self, shape: Shape) -> Literal:
+        scanner = self.scanner
+        is_real = shape.is_static and not shape.element_type.is_complex
+        if not (shape.rank and shape.size and is_real and (token := scanner.maybe(ELEMENT))):
+            return read_literal(scanner, shape)
+        first = encode_tokens(scanner, [token], shape.element_type)
+        if shape.size > 1 and any(first):
+            message = (
+                f"as in XLA, a lone value sets the first element of {shape}; the rest are zero"
+            )
+            self.warnings.setdefault(message, token.start())
+        return Literal(shape, first + scanner.zeros(shape.nbytes - len(first)))
 
     def opcode(self) -> tuple[Op, dict[str, Any]]:
         """The op, and the attributes that its spelling implies."""
@@ -257,8 +281,8 @@ class Grammar:
                 self.unknown_attribute(scanner, owner, declared, found, Reference(name, start))
         return found
 
-    def metadata(self, scanner: Scanner) -> Any:
-        return read_metadata(scanner)
+    def metadata(self, scanner: Scanner) -> Metadata:
+        return read_metadata(scanner, lenient=self.lenient)
 
     def value(self, scanner: Scanner, attribute: Attribute) -> Any:
         if attribute.kind is Kind.COMPUTATION:

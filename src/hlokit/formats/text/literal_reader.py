@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from hlokit.errors import shorten
 from hlokit.formats.text.elements import encode
@@ -19,7 +19,7 @@ ELEMENT = re.compile(
     r"(?![\w.])|true|false"
 )
 _ELIDED = re.compile(rf"\{{{SPACE}\.\.\.{SPACE}\}}")
-_REAL_BODY = re.compile(r"\{[-+0-9.a-z{}, \n\r\t/*=]*\}(?=\s*\))")
+_REAL_BODY = re.compile(r"\{[-+0-9.a-z{}, \n\r\t/*=]*\}(?=\s*(?:\)|\Z))")
 _COMMENT = re.compile(COMMENT)
 _BRACES_AND_COMMAS = dict.fromkeys(set(range(128)) - set(b"{},"))
 _NO_BRACES = str.maketrans("{}", "  ")
@@ -27,8 +27,10 @@ _CHUNK = 1 << 20
 _LAYOUT_THEN_DATA = re.compile(rf"\w+\[[^\]]*\]\{{[^{{}}]*\}}{SPACE}[^,)}}\s]")
 
 
-def read_literal(scanner: Scanner, shape: Shape) -> Literal:
-    """The data of a literal whose shape is known."""
+def read_literal(
+    scanner: Scanner, shape: Shape, read_part: Callable[[Scanner, Shape], Literal] | None = None
+) -> Literal:
+    """The data of a literal whose shape is known. `read_part` reads the parts of a tuple."""
     if scanner.maybe(_ELIDED):
         return _elided(shape)
     if shape.is_tuple:
@@ -37,7 +39,7 @@ def read_literal(scanner: Scanner, shape: Shape) -> Literal:
         for part in shape.tuple_shapes:
             if elements:
                 scanner.expect(",", f"and the next element of {shape}")
-            elements.append(read_literal(scanner, part))
+            elements.append((read_part or read_literal)(scanner, part))
         scanner.expect(")", f"to end a literal of {shape}")
         return Literal(shape, None, tuple(elements))
     if shape.element_type is ElementType.TOKEN and scanner.eat_word("token"):
@@ -124,7 +126,7 @@ def _by_token(scanner: Scanner, shape: Shape, sizes: tuple[int, ...]) -> bytes:
                 scanner.expect("{", f"to open dimension {len(counts)} of {shape}")
                 counts.append(0)
                 continue
-            tokens += _element(scanner, shape)
+            tokens += read_element(scanner, shape)
         if not counts:
             return encode_tokens(scanner, tokens, shape.element_type.component)
         scanner.eat(",")  # XLA does not insist on it
@@ -134,7 +136,7 @@ def _miscount(shape: Shape, sizes: tuple[int, ...], dimension: int, found: str) 
     return f"dimension {dimension} of {shape} has size {sizes[dimension]}, but this lists {found}"
 
 
-def _element(scanner: Scanner, shape: Shape) -> list[re.Match[str]]:
+def read_element(scanner: Scanner, shape: Shape) -> list[re.Match[str]]:
     if not shape.element_type.is_complex:
         return [scanner.take(ELEMENT, f"an element of {shape}")]
     scanner.expect("(", "to start a complex number, as (real, imaginary)")

@@ -54,11 +54,14 @@ def read_record(
     return fields
 
 
-def read_metadata(scanner: Scanner) -> Metadata:
-    """Fields that XLA has added since, or has dropped, are kept like the others."""
+def read_metadata(
+    scanner: Scanner, *, lenient: bool = False, also: Collection[str] = ()
+) -> Metadata:
+    """`also` are further fields to accept; `lenient` accepts any."""
     if match := scanner.maybe(_PLAIN):
         return Metadata(match[1])
-    fields = read_record(scanner, _METADATA_FIELDS, "metadata", other=_any_field)
+    readers = _METADATA_FIELDS | dict.fromkeys(also, _any_field)
+    fields = read_record(scanner, readers, "metadata", other=_any_field if lenient else None)
     return Metadata(" ".join(f"{name}={text}" for name, text in fields.items()))
 
 

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from hlokit.formats.text.grammar import Grammar
+import warnings
+
+from hlokit.errors import HloWarning
+from hlokit.formats.text.legacy import Dialects
+from hlokit.formats.text.memo import collector_paused
+from hlokit.formats.text.pasted import clean
 from hlokit.formats.text.scanner import Scanner
 from hlokit.formats.text.shape_reader import read_shape
 from hlokit.ir.module import Module
@@ -13,8 +18,20 @@ from hlokit.ir.source import Source
 def parse(
     text: str, legacy: bool = False, lenient: bool = False, *, file: str | None = None
 ) -> Module:
-    """Reads a module, a lone computation or a lone instruction. It does not verify."""
-    return Grammar(Scanner(text, Source(file, text)), lenient=lenient).module()
+    """Reads a module, a lone computation or a lone instruction. It does not verify.
+
+    `legacy` also upgrades the old forms that would be mistakes today. `lenient` carries unknown
+    opcodes and attributes through as text. `file` is the name that messages give.
+    """
+    cleaned, offsets = clean(text)
+    grammar = Dialects(
+        Scanner(cleaned, Source(file, text, offsets)), legacy=legacy, lenient=lenient
+    )
+    with collector_paused():
+        module = grammar.module()
+    for message, position in grammar.warnings.items():
+        warnings.warn(HloWarning(message, **module.source.locate(position)), stacklevel=2)
+    return module
 
 
 def parse_shape(text: str) -> Shape:

@@ -1,5 +1,141 @@
 """`to_text`: from a module to HLO text."""
 
-from hlokit.formats.text.shape_printer import describe_shape, format_shape
+from __future__ import annotations
 
-__all__ = ["describe_shape", "format_shape"]
+from collections.abc import Sequence
+from typing import Any
+
+from hlokit.errors import HloError
+from hlokit.formats.text import arrangement
+from hlokit.formats.text.attribute_printer import WRITERS, format_aliases
+from hlokit.formats.text.instruction_printer import InstructionPrinter, unindent_braces
+from hlokit.formats.text.memo import collector_paused
+from hlokit.formats.text.print_options import PrintOptions
+from hlokit.formats.text.shape_printer import describe_shape, format_shape
+from hlokit.ir.computation import Computation
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.metadata import FileLocation, StackFrameIndex
+from hlokit.ir.module import MODULE_ATTRIBUTES, Module
+from hlokit.ir.op import Attribute, Kind
+from hlokit.ir.strings import quote
+
+__all__ = [
+    "describe_computation",
+    "describe_instruction",
+    "describe_shape",
+    "format_module",
+    "format_shape",
+    "to_text",
+]
+
+_MOST_REPEATED = 1 << 30  # characters of bodies printed inside their callers
+
+
+def to_text(module: Module, options: PrintOptions | None = None) -> str:
+    """With no options, all that the module holds, under its own names and in its own order.
+
+    With options, what XLA prints under the same options.
+    """
+    if options is None:
+        return format_module(module, PrintOptions(print_large_constants=True), as_xla=False)
+    return format_module(module, options, as_xla=True)
+
+
+def describe_computation(computation: Computation) -> str:
+    return _describer().computation(computation, computation.instructions)
+
+
+def describe_instruction(instruction: Instruction) -> str:
+    printer = _describer()
+    return printer.lines([instruction], printer.name, "", None)[0]
+
+
+def _describer() -> InstructionPrinter:
+    return InstructionPrinter(PrintOptions(syntax_sugar_async_ops=False))
+
+
+@collector_paused()
+def format_module(module: Module, options: PrintOptions, *, as_xla: bool) -> str:
+    """`as_xla` also takes XLA's order and its unique names."""
+    printer = InstructionPrinter(options, as_xla=as_xla)
+    instructions = [each for listed in module.computations for each in listed.instructions]
+    callers = [each for each in instructions if each.op.calls]
+    fused = {each.attributes.get("calls") for each in callers if each.opcode == "fusion"}
+    in_line = {e["calls"] for e in callers if e.opcode == "async-start" and printer.wrapped(e)}
+    if as_xla:
+        printer.renamed = arrangement.renamings(instructions)
+
+    def order(computation: Computation) -> Sequence[Instruction]:
+        if not as_xla or (module["is_scheduled"] and computation not in fused):
+            return computation.instructions
+        return arrangement.instruction_order(computation)
+
+    as_listed = not as_xla or options.canonicalize_computations
+    computations = module.post_order() if as_listed else arrangement.computation_order(module)
+    if options.print_subcomputation_mode == "full_bodies":
+        _print_bodies(printer, computations)
+    parts = [_header(module, options, as_xla)]
+    parts += [printer.computation(c, order(c)) for c in computations if c not in in_line]
+    text = "\n\n".join([*parts, ""])
+    return unindent_braces(text) if printer.bodies else text
+
+
+def _print_bodies(printer: InstructionPrinter, computations: Sequence[Computation]) -> None:
+    """Callees first, so that each is at hand when its callers are printed."""
+    total = 0
+    for computation in computations:
+        for instruction in computation:
+            for called in instruction.called_computations:
+                if called not in printer.bodies:
+                    message = f"'{called.name}' calls itself, so it cannot be printed in full"
+                    raise HloError(message, **instruction.locate())
+                total += len(printer.bodies[called])
+        if total > _MOST_REPEATED:
+            raise HloError("with every called computation in full, the text would pass 1 GiB")
+        order = arrangement.instruction_order(computation)
+        printer.bodies[computation] = printer.computation(computation, order, nested=True)
+
+
+def _header(module: Module, options: PrintOptions, as_xla: bool) -> str:
+    given = dict(module.attributes)
+    if as_xla and module.computations and len(module.entry):
+        given.setdefault("entry_computation_layout", module.entry.program_shape)
+    parts = [f"{'  ' * options.indent_amount}HloModule {module.name * options.print_ids}"]
+    for name, attribute in MODULE_ATTRIBUTES.items():
+        if given.get(name, attribute.default) != attribute.default:
+            parts.append(_module_attribute(attribute, given[name]))
+    if options.print_metadata and any(module.stack_frames):
+        parts.append(_stack_frames(module.stack_frames))
+    return "".join(parts)
+
+
+def _module_attribute(attribute: Attribute, value: Any) -> str:
+    name, kind = attribute.name, attribute.kind
+    if name == "unknown_attributes":
+        return "".join(f", {key}={text}" for key, text in value)
+    if kind is Kind.ALIASES:
+        text = f"{{ {format_aliases(sorted(value), with_kind=True)[1:-1]} }}"
+    elif kind is Kind.BUFFER_DONORS:
+        text = f"{{ {WRITERS[kind](sorted(value))[1:-1]} }}"
+    else:
+        text = WRITERS[kind](value)
+    before = "\n" if name == "debug_attributes" else " "
+    after = "\n" if name == "origin_recovery_table" else ""
+    return f",{before}{name}={text}{after}"
+
+
+def _stack_frames(index: StackFrameIndex) -> str:
+    location = "{{" + " ".join(f"{name}={{}}" for name in FileLocation._fields) + "}}"
+    tables = {
+        "FileNames": map(quote, index.file_names),
+        "FunctionNames": map(quote, index.function_names),
+        "FileLocations": (location.format(*row) for row in index.file_locations),
+        "StackFrames": (
+            f"{{file_location_id={at} parent_frame_id={parent + 1}}}"
+            for at, parent in index.stack_frames
+        ),
+    }
+    return "\n" + "".join(
+        f"\n{title}\n" + "".join(f"{number} {row}\n" for number, row in enumerate(rows, 1))
+        for title, rows in tables.items()
+    )

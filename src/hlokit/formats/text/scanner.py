@@ -22,11 +22,12 @@ COMMENT = r"//[^\n\r]*+|/\*(?s:.*?)\*/"
 _BLANK = "[ \t\n\r\f\v\u00a0\u2000-\u200b\u202f\u205f\u3000\ufeff]*+"
 SPACE = rf"{_BLANK}(?:(?>{COMMENT}){_BLANK})*+"
 INT64_MAX = 2**63 - 1
+_MOST_ZEROS = 1 << 30
 
 _skip = re.compile(SPACE).match
 _WORD = re.compile(WORD)
 _NAME = re.compile(rf"%?({WORD})")
-_KEY = re.compile(rf"({WORD})[ \t]*=")
+_KEY = re.compile(rf"({WORD}){_BLANK}=")
 _INTEGER = re.compile(r"-?[0-9]++(?![.eE][0-9+-])")
 _INTEGERS = re.compile(r"\{([0-9]{1,18}(?:, ?[0-9]{1,18})*+)\}")
 _STRING = re.compile(STRING + "|" + STRING.replace('"', "'"))
@@ -37,12 +38,12 @@ _FOUND = re.compile(r"%?[\w.-]+|\S")
 class Scanner:
     """`at` is always the start of a token: space and comments are skipped after each."""
 
-    __slots__ = ("at", "depth", "source", "text")
+    __slots__ = ("at", "depth", "source", "text", "unwritten")
 
     def __init__(self, text: str, source: Source | None = None) -> None:
         self.text = text
         self.source = source or Source(None, text)
-        self.depth = 0
+        self.depth = self.unwritten = 0
         self.move(0)
 
     def move(self, position: int) -> None:
@@ -161,6 +162,13 @@ class Scanner:
         self.depth += cost
         if self.depth > MAX_NESTING:
             raise self.error(f"{what} are nested too deeply: the limit is {MAX_NESTING // cost}")
+
+    def zeros(self, count: int) -> bytearray:
+        """Room for data that the text implies and does not write, of which there is a limit."""
+        self.unwritten += count
+        if self.unwritten > _MOST_ZEROS:
+            raise self.error("the elements that constants leave unwritten pass the limit of 1 GiB")
+        return bytearray(count)
 
     def error(self, message: str, position: int | None = None) -> ParseError:
         return ParseError(message, **self.source.locate(self.at if position is None else position))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 from hlokit.formats.text.metadata_reader import read_metadata
@@ -47,19 +48,23 @@ def read_replica_groups(scanner: Scanner) -> ReplicaGroups:
     return IotaGroups(sizes[0], sizes[1], _counted(scanner, sizes, _iota(scanner), start))
 
 
-def read_sharding(scanner: Scanner) -> Sharding:
+def read_sharding(scanner: Scanner, leaf: Callable[[Scanner], Sharding] | None = None) -> Sharding:
+    leaf = leaf or _leaf
     start = scanner.at
     scanner.expect("{", "to start a sharding")
     is_tuple = scanner.sees(("{", "}"))
     scanner.at = start
-    return Sharding("tuple", elements=scanner.listed(_single)) if is_tuple else _single(scanner)
+    return Sharding("tuple", elements=scanner.listed(leaf)) if is_tuple else leaf(scanner)
 
 
-def _single(scanner: Scanner) -> Sharding:
+def _leaf(scanner: Scanner) -> Sharding:
     start = scanner.at
     scanner.expect("{", "to start a sharding")
-    if scanner.sees(_MESH):
-        return _named(scanner)
+    return _named(scanner) if scanner.sees(_MESH) else read_sharding_parts(scanner, start)
+
+
+def read_sharding_parts(scanner: Scanner, start: int) -> Sharding:
+    """All after the opening brace, which is at `start`."""
     fields: dict[str, Any] = {"kind": "tiled"}
     while not scanner.eat("}"):
         part = scanner.choice(_PARTS, "a part of a sharding")

@@ -1,0 +1,104 @@
+"""Printing literals, as XLA's Literal::ToString does."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from hlokit.errors import HloError
+from hlokit.formats.text.elements import decode
+from hlokit.formats.text.shape_printer import commas, format_shape
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.literal import Literal
+
+ELIDED = "{...}"
+_EDGE = 3  # items shown at each end of an abbreviated dimension
+_MOST_EMPTY_ROWS = 1 << 24
+
+
+def format_literal(literal: Literal, *, limit: int | None = None) -> str:
+    """With its shape, over several lines. Arrays of more than `limit` elements are abbreviated."""
+    return _format(literal, "\n", False, limit)
+
+
+def format_constant(literal: Literal) -> str:
+    """On one line and with no shape, as it stands in `constant(...)`."""
+    return _format(literal, " ", None, None)
+
+
+def format_with_layout(literal: Literal) -> str:
+    """On one line, as it stands in a custom call's `literal=`."""
+    return _format(literal, " ", True, None)
+
+
+def _format(literal: Literal, gap: str, layout: bool | None, limit: int | None) -> str:
+    """`layout` says whether shapes have theirs, and is None for no shapes."""
+    shape = literal.shape
+    if shape.is_tuple:
+        parts = f",{gap}".join(_format(each, gap, layout, limit) for each in literal.elements)
+        return f"({gap}{parts}{gap})"
+    if not shape.is_array:
+        return "token"
+    sizes = literal.dynamic_sizes or shape.dimensions
+    head = f"({commas(sizes)})" if shape.dynamic and literal.data is not None else ""
+    if layout is not None:
+        head = f"{format_shape(shape, layout=layout)}{head} "
+    elif sizes == shape.dimensions:
+        head = ""
+    if literal.data is None:
+        return head + ELIDED
+    return head + _array(literal.data, shape.element_type, sizes, gap, limit)
+
+
+def _array(
+    data: bytes, element_type: ElementType, sizes: tuple[int, ...], gap: str, limit: int | None
+) -> str:
+    if not sizes:
+        [text] = decode(data, element_type)
+        return {"0": "false", "1": "true"}[text] if element_type is ElementType.PRED else text
+    shown: list[Sequence[int]] = [range(size) for size in sizes]
+    rows = math.prod(sizes[: sizes.index(0)] if 0 in sizes else sizes)
+    if limit is not None and rows > limit:
+        shown = [
+            [*at[:_EDGE], *at[-_EDGE:]] if len(at) > 2 * _EDGE else at for at in map(range, sizes)
+        ]
+        data = _gather(data, element_type.itemsize, sizes, shown)
+    elif not data and rows > _MOST_EMPTY_ROWS:
+        raise HloError(f"an empty array with {rows} rows is too long to print")
+    items = decode(data, element_type)
+    counts = [1]
+    for indices in shown:
+        counts.append(counts[-1] * len(indices))
+    for depth in reversed(range(len(sizes))):
+        step = len(shown[depth])
+        groups = [items[at * step : (at + 1) * step] for at in range(counts[depth])]
+        if step < sizes[depth]:
+            for group in groups:
+                group.insert(_EDGE, "...")
+        items = _enclose(groups, sizes, depth, shown[depth - 1], gap)
+    return items[0]
+
+
+def _enclose(
+    groups: list[list[str]], sizes: tuple[int, ...], depth: int, outer: Sequence[int], gap: str
+) -> list[str]:
+    """Each group in the braces of dimension `depth`. `outer` are the indices one level up."""
+    if depth == len(sizes) - 1:
+        indent = "  " if depth and gap == "\n" else ""
+        pad = " " if depth and sizes[depth] > 1 else ""
+        return [f"{indent}{{{pad}{', '.join(group)}{pad}}}" for group in groups]
+    bodies = map(f",{gap}".join, groups)
+    if len(sizes) <= 3 or not depth:
+        return [f"{{{gap}{body}{gap}}}" for body in bodies]
+    lead = gap if sizes[depth] else ""
+    return [
+        f"{{ /*i{depth - 1}={outer[at % len(outer)]}*/{lead}{body}{gap}}}"
+        for at, body in enumerate(bodies)
+    ]
+
+
+def _gather(data: bytes, width: int, sizes: tuple[int, ...], shown: list[Sequence[int]]) -> bytes:
+    offsets = [0]
+    for size, indices in zip(sizes, shown):
+        offsets = [offset * size + index for offset in offsets for index in indices]
+    return b"".join(data[at * width : (at + 1) * width] for at in offsets)

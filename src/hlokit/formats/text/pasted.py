@@ -1,0 +1,94 @@
+"""Finding the HLO in text that was pasted from a log, a chat or a Python prompt.
+
+What is not HLO is overwritten with spaces, so that every position stays where the user has it.
+"""
+
+from __future__ import annotations
+
+import re
+from array import array
+from collections.abc import Sequence
+
+from hlokit.formats.text.scanner import SPACE, WORD
+
+_STARTS_AS_HLO = re.compile(
+    rf"{SPACE}(?:HloModule\s+%?{WORD}(?!:? +[A-Za-z]+ [a-z])|ENTRY\s|ROOT\s|FileNames\s"
+    rf"|%?{WORD}{SPACE}(?:\{{|\((?:\)|{WORD}:)|=(?!=| ?r?[\"'])))"
+)
+_REPR = re.compile(r"""\s*(?:Out\[\d+\]:\s*)?b?(["'])(?!\1)(?=[^\n]*\\n)([^\n]*)\1\s*""")
+_ESCAPE = re.compile(r"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|.)")
+_ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
+_FENCED = re.compile(r"""(?:^[ \t]*(```|~~~)[^\n]*|(\"\"\"|''')\\?)(?s:(.*?))(?:\1|\2|\Z)""", re.M)
+_LOG_PREFIX = re.compile(
+    r"^(?:\d{4}-\d\d-\d\d[ T][\d:.]+Z?:? +(?:[IWEF] )?|[IWEF]\d{4,8} [\d:.]+ +\d+ )"
+    r"(?:([\w./+-]+:\d+)\] ?)?|^(?:> ?)+",
+    re.M,
+)
+_HEADER = re.compile(rf"\bHloModule[^\S\n]+%?{WORD}:?(?=,|[^\S\n]*(?:\n|//|ENTRY\b))")
+_COMPUTATION = re.compile(rf"^[^\S\n]*(?:ENTRY |%?{WORD} (?:\([^\n]*)?\{{\s*$)", re.M)
+_VISIBLE = re.compile(r"[^\n]+")
+
+
+def clean(text: str) -> tuple[str, Sequence[int]]:
+    """The text to parse, and unless its positions are those of `text`, where each one is there."""
+    text, offsets = _unquote(text)
+    for step in (_unfence, _unlog, _untitle):
+        if _STARTS_AS_HLO.match(text):
+            break
+        text = step(text)
+    return text, offsets
+
+
+def _blank(text: str) -> str:
+    return _VISIBLE.sub(lambda match: " " * len(match[0]), text)
+
+
+def _unquote(text: str) -> tuple[str, Sequence[int]]:
+    if not (whole := _REPR.fullmatch(text)):
+        return text, ()
+    pieces, offsets = [], array("q")
+    at, end = whole.span(2)
+    for escape in _ESCAPE.finditer(text, at, end):
+        code = escape[0][1:]
+        character = chr(int(code[1:], 16)) if len(code) > 1 else _ESCAPED.get(code)
+        if character is not None:
+            pieces += [text[at : escape.start()], character]
+            offsets.extend(range(at, escape.start() + 1))
+            at = escape.end()
+    offsets.extend(range(at, end + 1))
+    return "".join([*pieces, text[at:end]]), offsets
+
+
+def _unfence(text: str) -> str:
+    """The first Markdown block or triple-quoted string that holds HLO."""
+    blocks = list(_FENCED.finditer(text))
+    for find in (_HEADER.search, _COMPUTATION.search, _STARTS_AS_HLO.match):
+        for block in blocks:
+            if find(block[3]):
+                return _blank(text[: block.start(3)]) + block[3]
+    return text
+
+
+def _unlog(text: str) -> str:
+    """Without log prefixes, and without the lines that another place in the program logged."""
+    lines = text.split("\n")
+    prefixes = [_LOG_PREFIX.match(line) for line in lines]
+    if not any(prefixes):
+        return text
+    messages = [line[prefix.end() if prefix else 0 :] for line, prefix in zip(lines, prefixes)]
+    joined = "\n".join(messages)
+    start = _HEADER.search(joined) or _COMPUTATION.search(joined)
+    first = prefixes[joined.count("\n", 0, start.start() if start else 0)]
+    logger = first and first[1]
+    kept = (m if not prefix or prefix[1] == logger else "" for m, prefix in zip(messages, prefixes))
+    return "\n".join(message.rjust(len(line)) for message, line in zip(kept, lines))
+
+
+def _untitle(text: str) -> str:
+    start = _HEADER.search(text)
+    if not start:
+        start = _COMPUTATION.search(text)
+        # With no header to go by, what looks like a damaged computation is not a title.
+        if not start or re.search(r"[{}]| = ", text[: start.start()]):
+            return text
+    return _blank(text[: start.start()]) + text[start.start() :]

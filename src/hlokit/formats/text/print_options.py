@@ -1,0 +1,74 @@
+"""What the printer shows, under XLA's names and with XLA's defaults."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+
+@dataclass(kw_only=True, slots=True)
+class PrintOptions:
+    """With these `to_text` prints as XLA does, which by default leaves large constants out."""
+
+    print_large_constants: bool = False
+    print_only_essential_constants: bool = False
+    print_metadata: bool = True
+    print_backend_config: bool = True
+    print_infeed_outfeed_config: bool = True
+    print_extra_attributes: bool = True
+    print_control_dependencies: bool = True
+    print_full_replica_group_list: bool = False
+    print_subcomputation_mode: Literal["off", "name_only", "full_bodies"] = "name_only"
+    print_result_shape: bool = True
+    print_operand_shape: bool = False
+    print_program_shape: bool = True
+    include_layout_in_shapes: bool = True
+    print_operand_names: bool = True
+    print_operand_index_annotation_interval: int = 5
+    compact_operands: bool = False
+    print_percent: bool = True
+    print_ids: bool = True
+    canonicalize_instruction_names: bool = False
+    canonicalize_computations: bool = False
+    syntax_sugar_async_ops: bool = True
+    is_in_nested_computation: bool = False
+    indent_amount: int = 0
+
+    @staticmethod
+    def short_parsable() -> PrintOptions:
+        """The least that can be read back. It leaves out metadata and control dependencies."""
+        return replace(_terse(), print_large_constants=True)
+
+    @staticmethod
+    def canonical() -> PrintOptions:
+        """The same for modules that differ only in the names of their instructions."""
+        return replace(
+            _terse(),
+            print_subcomputation_mode="full_bodies",
+            print_backend_config=False,
+            print_operand_names=False,
+            print_operand_shape=True,
+            canonicalize_instruction_names=True,
+        )
+
+    @staticmethod
+    def fingerprint() -> PrintOptions:
+        """Canonical, and also without the names of computations and most constants."""
+        return replace(
+            PrintOptions.canonical(),
+            print_infeed_outfeed_config=False,
+            print_only_essential_constants=True,
+            print_full_replica_group_list=True,
+            print_ids=False,
+            canonicalize_computations=True,
+        )
+
+
+def _terse() -> PrintOptions:
+    return PrintOptions(
+        print_metadata=False,
+        print_control_dependencies=False,
+        print_program_shape=False,
+        print_operand_index_annotation_interval=0,
+        print_percent=False,
+    )
