@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 
@@ -18,15 +18,24 @@ class Source(NamedTuple):
 
     def locate(self, position: int | None) -> dict[str, Any]:
         """The keyword arguments that make an `HloError` or `HloWarning` point at `position`."""
-        if position is None or not self.text:
-            return {"file": self.file}
-        if self.offsets:
-            position = self.offsets[min(position, len(self.offsets) - 1)]
-        start = self.text.rfind("\n", 0, position) + 1
-        end = self.text.find("\n", position)
-        return {
-            "file": self.file,
-            "line": self.text.count("\n", 0, start) + 1,
-            "column": position - start + 1,
-            "source_line": self.text[start : end if end >= 0 else None].rstrip("\r"),
-        }
+        return next(self.locate_each([position]))
+
+    def locate_each(self, positions: Iterable[int | None]) -> Iterator[dict[str, Any]]:
+        """As `locate`, but positions that ascend cost one pass over the text in all."""
+        line, counted = 1, 0
+        for position in positions:
+            if position is None or not self.text:
+                yield {"file": self.file}
+                continue
+            if self.offsets:
+                position = self.offsets[min(position, len(self.offsets) - 1)]
+            start = self.text.rfind("\n", 0, position) + 1
+            end = self.text.find("\n", position)
+            line += self.text.count("\n", counted, start) - self.text.count("\n", start, counted)
+            counted = start
+            yield {
+                "file": self.file,
+                "line": line,
+                "column": position - start + 1,
+                "source_line": self.text[start : end if end >= 0 else None].rstrip("\r"),
+            }

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from hlokit.ir.devices import ListedGroups
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.instruction import Instruction
 from hlokit.ir.op import Attribute, Kind, Printed
-from hlokit.ops.registry import (
-    CHANNEL_ID,
-    DIMENSIONS,
-    TO_APPLY,
-    at_least,
-    declare,
-    declared,
-    flag,
-)
+from hlokit.ir.shape import OMITTED, Shape
+from hlokit.ops import expect
+from hlokit.ops.registry import CHANNEL_ID, DIMENSIONS, TO_APPLY, at_least, declare, flag
+from hlokit.ops.replica_groups import check_pairs, group_size
+from hlokit.ops.shapes import U32, one_or_tuple, operand_shapes, parts_of, resized
 
 _GROUPS = (
     CHANNEL_ID,
@@ -29,35 +27,157 @@ _PERMUTE = (
     Attribute("slice_sizes", Kind.INT_LISTS, "dynamic_slice_sizes", ()),
 )
 _SPLIT = Attribute("dimensions", Kind.INTS, "dimensions", ())
+_GATHER = (*_GROUPS, _CONSTRAIN, DIMENSIONS, _GLOBAL_IDS)
+_REDUCE = (*_GROUPS, _CONSTRAIN, _GLOBAL_IDS, _MODE)
 
-declare("replica-id partition-id", 0)(declared)
-declare("all-gather", at_least(1), *_GROUPS, _CONSTRAIN, DIMENSIONS, _GLOBAL_IDS)(declared)
-declare(
-    "all-gather-start", at_least(1), *_GROUPS, _CONSTRAIN, DIMENSIONS, _GLOBAL_IDS, side_effect=True
-)(declared)
-declare("all-reduce", at_least(1), *_GROUPS, _CONSTRAIN, _GLOBAL_IDS, _MODE, TO_APPLY)(declared)
-declare(
-    "all-reduce-start",
-    at_least(1),
-    *_GROUPS,
-    _CONSTRAIN,
-    _GLOBAL_IDS,
-    _MODE,
-    TO_APPLY,
-    side_effect=True,
-)(declared)
-declare(
-    "reduce-scatter", at_least(1), *_GROUPS, _CONSTRAIN, _GLOBAL_IDS, _MODE, DIMENSIONS, TO_APPLY
-)(declared)
-declare("all-to-all", at_least(1), *_GROUPS, _CONSTRAIN, _SPLIT)(declared)
-declare("ragged-all-to-all", 6, *_GROUPS, _SPLIT)(declared)
-declare(
+
+def _is_constrained(instruction: Instruction) -> bool:
+    """A fixed layout means that programs compiled apart meet here, so none may drop the op."""
+    return bool(instruction["constrain_layout"])
+
+
+@declare("replica-id partition-id", 0)
+def _id(instruction: Instruction) -> Shape:
+    return U32
+
+
+def _shards(instruction: Instruction, stated: Shape | None, *, gathering: bool) -> int:
+    """The size of a group. Where the module does not say, the stated result does."""
+    operand, size = instruction.operands[0].shape, group_size(instruction)
+    along = expect.one_dimension(instruction, operand)
+    result = next(iter(parts_of(stated or OMITTED)), OMITTED)
+    if size > 1 or result.rank != operand.rank:
+        return size
+    before, after = operand.dimensions[along], result.dimensions[along]
+    whole, shard = (after, before) if gathering else (before, after)
+    return max(whole // shard, 1) if shard else 1
+
+
+def _gathered(instruction: Instruction, stated: Shape | None) -> Shape:
+    shapes, results = expect.arrays(instruction), []
+    shards = _shards(instruction, stated, gathering=True)
+    for shape in shapes:
+        along = expect.one_dimension(instruction, shape)
+        results.append(resized(shape, along, shape.dimensions[along] * shards))
+    return one_or_tuple(results)
+
+
+@declare("all-gather", at_least(1), *_GATHER, side_effect=_is_constrained)
+def _all_gather(instruction: Instruction) -> Shape:
+    return _gathered(instruction, instruction.shape)
+
+
+@declare("all-gather-start", at_least(1), *_GATHER, side_effect=True)
+def _all_gather_start(instruction: Instruction) -> Shape:
+    result = _gathered(instruction, instruction.shape.at([1]))
+    return Shape.tuple_of((one_or_tuple(operand_shapes(instruction)), result))
+
+
+@declare("all-reduce", at_least(1), *_REDUCE, TO_APPLY, side_effect=_is_constrained)
+@declare("all-reduce-start", at_least(1), *_REDUCE, TO_APPLY, side_effect=True)
+def _all_reduce(instruction: Instruction) -> Shape:
+    group_size(instruction, uniform=False)
+    if instruction.opcode == "all-reduce" and instruction["channel_id"] is not None:
+        expect.within("channel_id", instruction["channel_id"], 1)
+    return one_or_tuple(expect.arrays(instruction))
+
+
+@declare("reduce-scatter", at_least(1), *_REDUCE, DIMENSIONS, TO_APPLY, side_effect=_is_constrained)
+def _reduce_scatter(instruction: Instruction) -> Shape:
+    shapes, results = expect.arrays(instruction), []
+    shards = _shards(instruction, instruction.shape, gathering=False)
+    for shape in shapes:
+        along = expect.one_dimension(instruction, shape)
+        size = expect.divisible("the scattered dimension", shape.dimensions[along], shards)
+        results.append(resized(shape, along, size))
+    return one_or_tuple(results)
+
+
+@declare("all-to-all", at_least(1), *_GROUPS, _CONSTRAIN, _SPLIT, side_effect=_is_constrained)
+def _all_to_all(instruction: Instruction) -> Shape:
+    first, *rest = shapes = expect.arrays(instruction)
+    size = group_size(instruction)
+    if instruction["dimensions"]:
+        expect.operand_count(instruction, 1, "where a dimension is split")
+        along = expect.one_dimension(instruction, first)
+        expect.divisible("the split dimension", first.dimensions[along], size)
+        return first
+    expect.operand_count(instruction, size, "with one for each device of a group")
+    for at, shape in enumerate(rest, 1):
+        expect.compatible(f"operand {at}", shape, first)
+    return Shape.tuple_of(shapes)
+
+
+@declare("ragged-all-to-all", 6, *_GROUPS, _SPLIT)
+def _ragged_all_to_all(instruction: Instruction) -> Shape:
+    _, output, offsets, *rest = expect.arrays(instruction)
+    group_size(instruction)
+    expect.rank("the input offsets", offsets, min(max(offsets.rank, 1), 2))
+    for at, shape in enumerate(rest, 3):
+        expect.compatible(f"operand {at}", shape, offsets)
+    return output
+
+
+@declare(
     "collective-broadcast",
     at_least(1),
     *_GROUPS,
     flag("has_dynamic_root", printed=Printed.IF_SET),
     side_effect=True,
-)(declared)
-declare("collective-permute", at_least(1), *_PERMUTE)(declared)
-declare("collective-permute-start", at_least(1), *_PERMUTE, side_effect=True)(declared)
-declare("all-gather-done all-reduce-done collective-permute-done", 1, side_effect=True)(declared)
+)
+def _collective_broadcast(instruction: Instruction) -> Shape:
+    *data, roots = shapes = expect.arrays(instruction)
+    if not instruction["has_dynamic_root"]:
+        return shapes[0]
+    expect.operand_count(instruction, max(len(shapes), 2), "with the roots last")
+    expect.compatible("the roots", roots, Shape.array(ElementType.S32, [len(data)]))
+    return one_or_tuple(data)
+
+
+def _permuted(instruction: Instruction) -> tuple[Shape, Shape]:
+    """What is sent, and what it is received into."""
+    if not instruction["slice_sizes"]:
+        check_pairs(instruction, 1)
+        shape = one_or_tuple(operand_shapes(instruction))
+        if instruction.opcode == "collective-permute" or len(instruction.operands) == 1:
+            expect.arrays(instruction)
+        return shape, shape
+    expect.operand_count(instruction, 4, "as input, output and the offsets into each")
+    source, target, source_offsets, target_offsets = operand_shapes(instruction)
+    if source.is_tuple or target.is_tuple:
+        arrays = len(expect.parts("operand 0", source, 1))
+        expect.size("the arrays of operand 1", len(expect.parts("operand 1", target)), arrays)
+    _count_offsets(target, target_offsets)
+    check_pairs(instruction, _count_offsets(source, source_offsets))
+    return source, target
+
+
+def _count_offsets(data: Shape, offsets: Shape) -> int:
+    """Each array has a tuple of scalars, one for each dimension, or a tuple of such tuples."""
+    parts = expect.parts("the offsets", offsets)
+    if data.is_tuple:
+        expect.size("the tuples of offsets", len(parts), len(data.tuple_shapes))
+        return max(map(_count_offsets, data.tuple_shapes, parts), default=0)
+    for start in parts if parts and parts[0].is_tuple else [offsets]:
+        expect.size(f"the offsets into {data}", len(expect.parts("the offsets", start)), data.rank)
+    return len(parts)
+
+
+@declare("collective-permute", at_least(1), *_PERMUTE)
+def _collective_permute(instruction: Instruction) -> Shape:
+    return _permuted(instruction)[1]
+
+
+@declare("collective-permute-start", at_least(1), *_PERMUTE, side_effect=True)
+def _collective_permute_start(instruction: Instruction) -> Shape:
+    return Shape.tuple_of((*_permuted(instruction), *instruction.shape.tuple_shapes[2:]))
+
+
+@declare("all-gather-done collective-permute-done", 1, side_effect=True)
+def _second_element(instruction: Instruction) -> Shape:
+    return expect.parts("operand 0", instruction.operands[0].shape, 2)[1]
+
+
+@declare("all-reduce-done", 1, side_effect=True)
+def _all_reduce_done(instruction: Instruction) -> Shape:
+    return instruction.operands[0].shape

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from hlokit.ir.attributes import ConvolutionDimensions
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.instruction import Instruction
 from hlokit.ir.op import Attribute, Kind, Printed
-from hlokit.ops.registry import (
-    WINDOW,
-    declare,
-    declared,
-    numbered,
-)
+from hlokit.ir.shape import Shape
+from hlokit.ops import expect
+from hlokit.ops.registry import WINDOW, declare, numbered
+from hlokit.ops.shapes import Extent, array, extents, operand_shapes, others, widest
+from hlokit.ops.windows import slide
 
 OPERAND_PRECISION = Attribute(
     "operand_precision",
@@ -45,11 +49,52 @@ def _dot_dimensions(field: str) -> list[Attribute]:
     ]
 
 
-declare("dot", 2, *_dot_dimensions("dot_dimension_numbers"), OPERAND_PRECISION, ALGORITHM)(declared)
-declare("scaled-dot", 4, *_dot_dimensions("dot_dimension_numbers"), OPERAND_PRECISION, ALGORITHM)(
-    declared
-)
-declare(
+def _result(instruction: Instruction, factors: Sequence[Shape], parts: Sequence[Extent]) -> Shape:
+    """A sum of products may accumulate in any element type that the instruction states."""
+    stated = instruction.shape
+    return array(stated.element_type if stated.is_array else widest(factors), parts)
+
+
+def _product(instruction: Instruction, lhs: Shape, rhs: Shape, *dropped: int) -> list[Extent]:
+    """The batch dimensions, then the free ones of each side but for those `dropped` from rhs."""
+    lhs_used = instruction["lhs_batch_dims"] + instruction["lhs_contracting_dims"]
+    rhs_used = instruction["rhs_batch_dims"] + instruction["rhs_contracting_dims"] + dropped
+    expect.dimensions("lhs_batch_dims with lhs_contracting_dims", lhs_used, lhs.rank)
+    expect.dimensions("rhs_batch_dims with rhs_contracting_dims", rhs_used, rhs.rank)
+    for role in ("batch", "contracting"):
+        left, right = instruction[f"lhs_{role}_dims"], instruction[f"rhs_{role}_dims"]
+        expect.length(f"rhs_{role}_dims", right, len(left))
+        sizes = [rhs.dimensions[each] for each in right]
+        wanted = [lhs.dimensions[each] for each in left]
+        expect.size(f"the sizes of rhs_{role}_dims, as of lhs_{role}_dims", sizes, wanted)
+    kept = (*instruction["lhs_batch_dims"], *others(lhs.rank, *lhs_used))
+    return extents(lhs, kept) + extents(rhs, others(rhs.rank, *rhs_used))
+
+
+@declare("dot", 2, *_dot_dimensions("dot_dimension_numbers"), OPERAND_PRECISION, ALGORITHM)
+def _dot(instruction: Instruction) -> Shape:
+    lhs, rhs = factors = expect.arrays(instruction)
+    return _result(instruction, factors, _product(instruction, lhs, rhs))
+
+
+@declare("scaled-dot", 4, *_dot_dimensions("dot_dimension_numbers"), OPERAND_PRECISION, ALGORITHM)
+def _scaled_dot(instruction: Instruction) -> Shape:
+    lhs, rhs, lhs_scale, rhs_scale = expect.arrays(instruction)
+    parts = _product(instruction, lhs, rhs)
+    if not lhs_scale.rank:
+        expect.rank("one of the scales", rhs_scale, 1, or_more=True)
+    for side, operand, scale in (("lhs", lhs, lhs_scale), ("rhs", rhs, rhs_scale)):
+        is_bf16 = operand.element_type is scale.element_type is ElementType.BF16
+        if is_bf16 and scale.size == 1 and operand.size != 1:
+            continue  # a placeholder, for an operand that is not scaled
+        expect.rank(f"the {side} scale", scale, operand.rank)
+        expect.length(f"{side}_contracting_dims", instruction[f"{side}_contracting_dims"], 1)
+        for at, (size, blocks) in enumerate(zip(operand.dimensions, scale.dimensions)):
+            expect.divisible(f"dimension {at} of {side}, by its scale", size, blocks)
+    return _result(instruction, (lhs, rhs), parts)
+
+
+@declare(
     "ragged-dot",
     3,
     *_dot_dimensions("ragged_dot_dimension_numbers.dot_dimension_numbers"),
@@ -63,8 +108,30 @@ declare(
     Attribute("rhs_group_dims", Kind.INTS, "ragged_dot_dimension_numbers.rhs_group_dimensions", ()),
     OPERAND_PRECISION,
     ALGORITHM,
-)(declared)
-declare(
+)
+def _ragged_dot(instruction: Instruction) -> Shape:
+    lhs, rhs, group_sizes = expect.arrays(instruction)
+    grouped = instruction["rhs_group_dims"]
+    expect.dimensions("rhs_group_dims", grouped, rhs.rank)
+    parts = _product(instruction, lhs, rhs, *grouped)
+    expect.length("lhs_ragged_dims", instruction["lhs_ragged_dims"], 1)
+    expect.dimensions("lhs_ragged_dims", instruction["lhs_ragged_dims"], lhs.rank)
+    expect.rank("the group sizes", group_sizes, 1, or_more=True)
+    (ragged,), groups = instruction["lhs_ragged_dims"], extents(group_sizes)[-1]
+    batch, contracting = instruction["lhs_batch_dims"], instruction["lhs_contracting_dims"]
+    free = others(lhs.rank, *batch, *contracting)
+    if group_sizes.rank > 1:
+        # There are sizes for each index of the dimensions that come before the ragged one.
+        order = (*batch, *(contracting if ragged in contracting else free))
+        before = [lhs.dimensions[each] for each in order[: order.index(ragged)]]
+        expect.sizes("the group sizes", group_sizes, (*before, groups[0]))
+    expect.length("rhs_group_dims", grouped, int(ragged in free))
+    for each in grouped:
+        expect.size("the size of rhs_group_dims", rhs.dimensions[each], groups[0])
+    return _result(instruction, (lhs, rhs), [groups, *parts] if ragged in contracting else parts)
+
+
+@declare(
     "convolution",
     2,
     WINDOW,
@@ -80,4 +147,40 @@ declare(
     OPERAND_PRECISION,
     ALGORITHM,
     Attribute("sparsity_config", Kind.SPARSITY, "sparsity_config", None),
-)(declared)
+)
+def _convolution(instruction: Instruction) -> Shape:
+    lhs, rhs = operand_shapes(instruction)
+    if len(rhs.tuple_shapes) == 2:  # a sparse kernel, with the places of its values
+        rhs = rhs.tuple_shapes[0]
+    labels: ConvolutionDimensions = instruction["dim_labels"]
+    rank = len(labels.input_spatial) + 2
+    expect.rank("the input", expect.array("the input", lhs), rank)
+    expect.rank("the kernel", expect.array("the kernel", rhs), rank)
+    output = (labels.output_batch, labels.output_feature, *labels.output_spatial)
+    kernel = (labels.kernel_input_feature, labels.kernel_output_feature, *labels.kernel_spatial)
+    for each in ((labels.input_batch, labels.input_feature, *labels.input_spatial), kernel, output):
+        expect.permutation("dim_labels", each, rank)
+    places = slide(instruction["window"], extents(lhs, labels.input_spatial))
+    taps = [rhs.dimensions[each] for each in labels.kernel_spatial]
+    window = [each.size for each in instruction["window"]]
+    expect.size("the window's size, as of the kernel", window, taps)
+    parts = dict(zip(output, (*_batch_and_features(instruction, lhs, rhs), *places)))
+    return _result(instruction, (lhs, rhs), [parts[each] for each in range(rank)])
+
+
+def _batch_and_features(instruction: Instruction, lhs: Shape, rhs: Shape) -> tuple[Extent, Extent]:
+    """Those two dimensions of a convolution's result, which its groups must divide."""
+    labels: ConvolutionDimensions = instruction["dim_labels"]
+    feature_groups, batch_groups = (instruction[each.name] for each in GROUP_COUNTS)
+    expect.within("feature_group_count", feature_groups, 1)
+    expect.within("batch_group_count", batch_groups, 1, 1 if feature_groups > 1 else None)
+    taken = rhs.dimensions[labels.kernel_input_feature] * feature_groups
+    if (sparsity := instruction["sparsity_config"]) and sparsity.rhs:
+        expect.within("the non-zero values in a sparse block", sparsity.rhs.num_non_zero, 1, 1)
+        taken *= sparsity.rhs.block_size
+    what = "the input's features, as the kernel's times feature_group_count"
+    expect.size(what, lhs.dimensions[labels.input_feature], taken)
+    features = extents(rhs)[labels.kernel_output_feature]
+    expect.divisible("the kernel's output features", features[0], feature_groups * batch_groups)
+    batch, dynamic = extents(lhs)[labels.input_batch]
+    return (expect.divisible("the input's batch", batch, batch_groups), dynamic), features

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.instruction import Instruction
 from hlokit.ir.op import Attribute, Kind
+from hlokit.ir.shape import Shape
+from hlokit.ops import expect
+from hlokit.ops.aliasing import check_aliasing
 from hlokit.ops.contraction import DIM_LABELS, GROUP_COUNTS, OPERAND_PRECISION
-from hlokit.ops.registry import (
-    ALIASING,
-    WINDOW,
-    at_least,
-    declare,
-    declared,
-    flag,
-    numbered,
-)
+from hlokit.ops.registry import ALIASING, WINDOW, at_least, declare, declared, flag, numbered
+from hlokit.ops.shapes import SCALARS, operand_shapes
 
-declare(
+# These are marks for the compiler, and their constraints do not describe their operands.
+_MARKS = ("LayoutConstraint", "control_dep")
+
+
+@declare(
     "custom-call",
     at_least(0),
     WINDOW._replace(default=None),
@@ -52,4 +54,16 @@ declare(
     ),
     Attribute("called_computations", Kind.COMPUTATIONS, "called_computation_ids", ()),
     side_effect=lambda instruction: instruction["custom_call_has_side_effect"],
-)(declared)
+)
+def _custom_call(instruction: Instruction) -> Shape:
+    operands, target = operand_shapes(instruction), instruction["custom_call_target"]
+    if target == "GetRngSeed":
+        expect.operand_count(instruction, 0, f"for {target}")
+        return SCALARS[ElementType.U64]
+    constraints = instruction["operand_layout_constraints"]
+    if constraints is not None and target not in _MARKS:
+        expect.length("operand_layout_constraints", constraints, len(operands))
+        for at, (operand, wanted) in enumerate(zip(operands, constraints)):
+            expect.compatible(f"operand {at}, by operand_layout_constraints", operand, wanted)
+    check_aliasing(instruction, operands, declared(instruction))
+    return instruction.shape

@@ -2,27 +2,102 @@
 
 from __future__ import annotations
 
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.instruction import Instruction
 from hlokit.ir.op import Attribute, Kind
-from hlokit.ops.registry import (
-    declare,
-    declared,
-)
+from hlokit.ir.shape import Layout, Shape
+from hlokit.ops import expect
+from hlokit.ops.expect import ANY, COMPLEX, FLOAT, INTEGER, NUMBER, PRED, SIGNED, UNSIGNED, Types
+from hlokit.ops.registry import Rule, declare, declared
+from hlokit.ops.shapes import array, extents, merged, retyped, widest
 
-declare(
-    "abs acos acosh asin asinh atanh cbrt ceil cosh cosine count-leading-zeros erf exponential exponential-minus-one floor imag is-finite log log-plus-one logistic negate not popcnt real round-nearest-afz round-nearest-even rsqrt sign sine sinh sqrt tan tanh convert",
-    1,
-    elementwise=True,
-)(declared)
-declare("add and maximum minimum mulhi multiply or xor", 2, elementwise=True, commutative=True)(
-    declared
-)
-declare(
-    "atan2 complex divide power remainder shift-left shift-right-arithmetic shift-right-logical subtract stochastic-convert",
-    2,
-    elementwise=True,
-)(declared)
-declare("clamp select", 3, elementwise=True)(declared)
-declare(
+_IMPLICIT_BROADCAST = "add a broadcast, or read old HLO that leaves them out with --legacy"
+
+
+def _common(instruction: Instruction, allowed: Types) -> Shape:
+    """The shape that all the operands must have."""
+    first, *rest = shapes = expect.arrays(instruction)
+    expect.element_type("operand 0", first, allowed)
+    for shape in rest:
+        if shape is not first:
+            expect.same_type("operand 1", shape, first)
+            hint = _IMPLICIT_BROADCAST if _broadcastable(first, shape) else ""
+            expect.sizes("operand 1", shape, first.dimensions, hint)
+    return merged(shapes, widest(shapes)) if rest else first
+
+
+def _broadcastable(a: Shape, b: Shape) -> bool:
+    if a.rank != b.rank:
+        return 0 in (a.rank, b.rank)
+    return all(m == n or 1 in (m, n) for m, n in zip(a.dimensions, b.dimensions))
+
+
+def _on(allowed: Types) -> Rule:
+    """The rule of an op whose result is like its operands."""
+    return lambda instruction: _common(instruction, allowed)
+
+
+def _real_on(allowed: Types) -> Rule:
+    """The rule of an op that makes a real number of a complex one."""
+
+    def rule(instruction: Instruction) -> Shape:
+        shape = _common(instruction, allowed)
+        return retyped(shape, shape.element_type.component)
+
+    return rule
+
+
+for _opcodes, _rule in {
+    "acos acosh asin asinh atanh cosh cosine sine sinh tan tanh": _on(FLOAT | COMPLEX),
+    "exponential exponential-minus-one log log-plus-one logistic rsqrt sqrt": _on(FLOAT | COMPLEX),
+    "cbrt ceil erf floor round-nearest-afz round-nearest-even": _on(FLOAT),
+    "count-leading-zeros popcnt": _on(INTEGER),
+    "not": _on(PRED | INTEGER),
+    "negate": _on(NUMBER),
+    "sign": _on(SIGNED | FLOAT | COMPLEX),
+    "abs": _real_on(SIGNED | FLOAT | COMPLEX),
+    "real imag": _real_on(FLOAT | COMPLEX),
+}.items():
+    declare(_opcodes, 1, elementwise=True)(_rule)
+
+for _opcodes, _rule in {
+    "add maximum minimum multiply": _on(ANY),
+    "and or xor": _on(PRED | INTEGER),
+    "mulhi": _on(INTEGER),
+}.items():
+    declare(_opcodes, 2, elementwise=True, commutative=True)(_rule)
+
+for _opcodes, _rule in {
+    "divide power remainder subtract": _on(NUMBER),
+    "atan2": _on(FLOAT | COMPLEX),
+    "shift-left shift-right-arithmetic shift-right-logical": _on(INTEGER),
+}.items():
+    declare(_opcodes, 2, elementwise=True)(_rule)
+
+
+@declare("is-finite", 1, elementwise=True)
+def _is_finite(instruction: Instruction) -> Shape:
+    return retyped(_common(instruction, FLOAT), ElementType.PRED)
+
+
+@declare("complex", 2, elementwise=True)
+def _complex(instruction: Instruction) -> Shape:
+    shape = _common(instruction, expect.F32_OR_F64)
+    real, imaginary = expect.arrays(instruction)
+    expect.compatible("the imaginary part", imaginary, real)
+    wide = shape.element_type is ElementType.F64
+    return retyped(shape, ElementType.C128 if wide else ElementType.C64)
+
+
+_ORDERS = {
+    "FLOAT": FLOAT | COMPLEX,
+    "TOTALORDER": FLOAT,
+    "SIGNED": SIGNED,
+    "UNSIGNED": PRED | UNSIGNED,
+}
+
+
+@declare(
     "compare",
     2,
     Attribute(
@@ -33,20 +108,83 @@ declare(
     ),
     # Unset, it follows from the operands' element type.
     Attribute(
-        "type",
-        Kind.CHOICE,
-        "comparison_type",
-        None,
-        choices={name: name for name in ("FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED")},
+        "type", Kind.CHOICE, "comparison_type", None, choices={name: name for name in _ORDERS}
     ),
     elementwise=True,
-)(declared)
-declare(
+)
+def _compare(instruction: Instruction) -> Shape:
+    shape = _common(instruction, ANY)
+    if order := instruction["type"]:
+        expect.element_type(f"operands compared with type={order}", shape, _ORDERS[order])
+    return retyped(shape, ElementType.PRED)
+
+
+@declare("clamp", 3, elementwise=True)
+def _clamp(instruction: Instruction) -> Shape:
+    low, operand, high = expect.arrays(instruction)
+    for what, bound in (("the lower bound", low), ("the upper bound", high)):
+        expect.same_type(what, bound, operand)
+        if bound.rank:
+            expect.sizes(what, bound, operand.dimensions)
+    return operand
+
+
+@declare("select", 3, elementwise=True)
+def _select(instruction: Instruction) -> Shape:
+    choice, on_true, on_false = shapes = expect.arrays(instruction)
+    expect.element_type("the predicate", choice, PRED)
+    expect.same_type("operand 2", on_false, on_true)
+    expect.sizes("operand 2", on_false, on_true.dimensions)
+    if choice.rank:
+        expect.sizes("the predicate", choice, on_true.dimensions)
+    return merged(shapes if choice.rank else shapes[1:], widest(shapes[1:]))
+
+
+@declare(
     "reduce-precision",
     1,
     Attribute("exponent_bits", Kind.INT, "exponent_bits"),
     Attribute("mantissa_bits", Kind.INT, "mantissa_bits"),
     elementwise=True,
-)(declared)
+)
+def _reduce_precision(instruction: Instruction) -> Shape:
+    expect.within("exponent_bits", instruction["exponent_bits"], 1)
+    expect.within("mantissa_bits", instruction["mantissa_bits"], 0)
+    return _common(instruction, FLOAT)
+
+
+def _target(instruction: Instruction) -> ElementType:
+    return expect.array("the result", declared(instruction)).element_type
+
+
+@declare("convert", 1, elementwise=True)
+def _convert(instruction: Instruction) -> Shape:
+    return retyped(_common(instruction, ANY), _target(instruction))
+
+
+@declare("stochastic-convert", 2, elementwise=True)
+def _stochastic_convert(instruction: Instruction) -> Shape:
+    operand, noise = expect.arrays(instruction)
+    expect.element_type("operand 0", operand, FLOAT)
+    expect.element_type("the random operand", noise, UNSIGNED)
+    expect.size("the bits of a random element", noise.element_type.bits, operand.element_type.bits)
+    expect.sizes("the random operand", noise, operand.dimensions)
+    return retyped(operand, _target(instruction))
+
+
 # Not elementwise: between types of different widths it adds or drops a dimension.
-declare("bitcast-convert", 1)(declared)
+@declare("bitcast-convert", 1)
+def _bitcast_convert(instruction: Instruction) -> Shape:
+    (operand,) = expect.arrays(instruction)
+    old, new = operand.element_type, _target(instruction)
+    expect.element_type("operand 0", operand, COMPLEX if new.is_complex else PRED | INTEGER | FLOAT)
+    narrow, wide = sorted((old.bits, new.bits))
+    ratio = expect.divisible("the bits of the wider element type", wide, narrow)
+    if ratio == 1:
+        return retyped(operand, new)
+    if old.bits < new.bits:
+        expect.sizes("operand 0", operand, (*operand.dimensions[:-1], ratio))
+        return array(new, extents(operand)[:-1])
+    order = (operand.layout or Layout.default(operand.rank)).minor_to_major
+    split = array(new, [*extents(operand), (ratio, False)])
+    return split.with_layout(Layout((operand.rank, *order)))

@@ -8,10 +8,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from hlokit.errors import VerifyError
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.op import Attribute, Kind, Op, Printed
 from hlokit.ir.shape import OMITTED, Shape
+from hlokit.ops.expect import refusal
 
 Rule = Callable[[Instruction], Shape]
 
@@ -72,7 +72,7 @@ def declare(
 def declared(instruction: Instruction) -> Shape:
     """The shape that the instruction states, for a rule that cannot tell all of it."""
     if instruction.shape is OMITTED:
-        raise VerifyError(f"the shape of {instruction.opcode} cannot be inferred: write it out")
+        raise refusal("result-shape", "its shape cannot be inferred, and must be given")
     return instruction.shape
 
 

@@ -1,0 +1,160 @@
+"""What holds before any op's rule is asked: shapes that can exist, and attributes of their type."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from hlokit.errors import suggestion
+from hlokit.ir import attributes as values
+from hlokit.ir.computation import Computation
+from hlokit.ir.devices import ReplicaGroups
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.literal import Literal
+from hlokit.ir.op import REQUIRED, Attribute, Kind, Op
+from hlokit.ir.shape import COMBINED, MAX_NESTING, UNBOUNDED, Layout, ProgramShape, Shape
+from hlokit.ir.sharding import Sharding
+from hlokit.ops.expect import breach, refusal
+
+_INT64_MAX = 2**63 - 1
+_MAX_LEAVES = 1 << 24  # a few tuples of tuples can describe more than any walk would finish
+
+
+class Contents(NamedTuple):
+    """What lies inside a shape. Knowing it spares a walk of a large tuple at each of its users."""
+
+    depth: int
+    leaf_count: int
+    element_types: frozenset[ElementType]
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def check_shape(shape: Shape) -> Contents:
+    if not isinstance(shape, Shape) or shape.element_type is ElementType.INVALID:
+        raise refusal("shape", "it has no shape")
+    if shape.is_array:
+        _check_array(shape)
+    try:
+        inside = [check_shape(part) for part in shape.tuple_shapes]
+        depth = max((each.depth + 1 for each in inside), default=0)
+    except RecursionError:
+        depth = MAX_NESTING + 1
+    if depth > MAX_NESTING:
+        raise refusal("shape", f"its tuples nest more than {MAX_NESTING} deep")
+    is_buffer = shape.element_type is ElementType.BUFFER
+    if is_buffer and [part.is_array for part in shape.tuple_shapes] != [True]:
+        raise breach("shape", "the contents of a buffer", "one array", shape.tuple_shapes)
+    leaf_count = sum(each.leaf_count for each in inside) if shape.is_tuple else 1
+    if leaf_count > _MAX_LEAVES:
+        raise breach("shape", "the leaves of its tuples", f"at most {_MAX_LEAVES}", leaf_count)
+    types = frozenset([shape.element_type]).union(*(each.element_types for each in inside))
+    return Contents(depth, leaf_count, types)
+
+
+def _check_array(shape: Shape) -> None:
+    sizes = shape.dimensions
+    if UNBOUNDED in sizes:
+        raise breach("unbounded-dimension", "each dimension", "a size or a bound", shape)
+    if min(sizes, default=0) < 0 or len(shape.dynamic) not in (0, shape.rank):
+        raise breach("shape", "each dimension", "one size of 0 or more", sizes)
+    if max((shape.nbytes, *sizes)) > _INT64_MAX:
+        raise breach("shape", f"the bytes of {shape}", "fewer than 2^63", shape.nbytes)
+    if shape.layout is not None:
+        _check_layout(shape.layout, shape.rank)
+
+
+def _check_layout(layout: Layout, rank: int) -> None:
+    if sorted(layout.minor_to_major) != list(range(rank)):
+        wanted = f"each of {rank} dimensions once"
+        raise breach("layout", "the layout", wanted, layout.minor_to_major)
+    for tile in layout.tiles:
+        if any(size < 1 and size != COMBINED for size in tile):
+            raise breach("layout", "a tile", "sizes of 1 or more", tile)
+
+
+def check_form(instruction: Instruction) -> None:
+    """The number of operands, and the presence and types of attributes."""
+    op, count = instruction.op, len(instruction.operands)
+    if count not in op.arity:
+        wanted = op.arity.start if len(op.arity) == 1 else f"{op.arity.start} or more"
+        raise breach("operand-count", "the number of operands", wanted, count)
+    attributes = instruction.attributes
+    for name in _required(op):
+        if name not in attributes:
+            raise refusal("attribute-missing", f"the attribute '{name}' is missing")
+    for name, value in attributes.items():
+        if (attribute := op.attributes.get(name)) is None:
+            hint = suggestion(name, op.attributes)
+            raise refusal("attribute-type", f"{op.opcode} has no attribute '{name}'{hint}")
+        check_attribute(attribute, value)
+
+
+def check_attribute(attribute: Attribute, value: Any) -> None:
+    kind = attribute.kind
+    if value is None and attribute.default is None:
+        return
+    if kind in _TESTS and not _TESTS[kind](value):
+        raise breach("attribute-type", attribute.name, kind.value, repr(value))
+    if attribute.choices:
+        for each in value if kind is Kind.CHOICES else (value,):
+            if each not in attribute.choices:
+                raise breach("attribute-type", attribute.name, " or ".join(attribute.choices), each)
+
+
+@functools.lru_cache(maxsize=1024)
+def _required(op: Op) -> tuple[str, ...]:
+    return tuple(name for name, each in op.attributes.items() if each.default is REQUIRED)
+
+
+_Test = Callable[[Any], bool]
+
+
+def _integer(value: Any) -> bool:
+    return type(value) is int or isinstance(value, Integral)
+
+
+def _a(kind: Any) -> _Test:
+    return lambda value: isinstance(value, kind)
+
+
+def _tuple_of(test: _Test, kind: type[tuple[Any, ...]] = tuple) -> _Test:
+    return lambda value: isinstance(value, kind) and all(map(test, value))
+
+
+_integers = _tuple_of(_integer)
+
+_TESTS: dict[Kind, _Test] = {
+    Kind.BOOL: _a(int),
+    Kind.BOOLS: _tuple_of(_a(int)),
+    Kind.INT: _integer,
+    Kind.INTS: _integers,
+    Kind.INT_LISTS: _tuple_of(_integers),
+    Kind.FLOAT: _a(Real),
+    Kind.STRING: _a(str),
+    Kind.CHOICE: _a(str),
+    Kind.CHOICES: _tuple_of(_a(str)),
+    Kind.SHAPE: _a(Shape),
+    Kind.SHAPES: _tuple_of(_a(Shape)),
+    Kind.PROGRAM_SHAPE: _a(ProgramShape),
+    Kind.LITERAL: _a(Literal),
+    Kind.COMPUTATION: _a(Computation),
+    Kind.COMPUTATIONS: _tuple_of(_a(Computation)),
+    Kind.WINDOW: _tuple_of(_tuple_of(_integer, values.WindowDimension)),
+    Kind.PADDING: _tuple_of(_tuple_of(_integer, values.PaddingDimension)),
+    Kind.SLICE: _tuple_of(_tuple_of(_integer, values.SliceDimension)),
+    Kind.DIM_LABELS: _a(values.ConvolutionDimensions),
+    Kind.SPARSITY: _a(values.Sparsity),
+    Kind.REPLICA_GROUPS: _a(ReplicaGroups),
+    Kind.ALIASES: _tuple_of(_a(values.Alias)),
+    Kind.BUFFER_DONORS: _tuple_of(_a(values.BufferDonor)),
+    Kind.SHARDING: _a(Sharding),
+    Kind.DOMAIN: _a(values.Domain),
+    Kind.RESULT_ACCURACY: _a(values.ResultAccuracy),
+    Kind.STATISTICS: _a(values.Statistics),
+    Kind.ORIGIN: _a(values.Origin),
+    Kind.STRING_MAP: _tuple_of(lambda pair: isinstance(pair, tuple) and len(pair) == 2),
+    Kind.BACKEND_CONFIG: _a(str),
+}

@@ -1,0 +1,26 @@
+"""The verifier: each op's rule applied, and the rules that span a module, a file for each topic."""
+
+from __future__ import annotations
+
+from hlokit.ir.module import Module
+from hlokit.verifier import asynchronous, buffers, calls, channels, entry, instructions, layouts
+from hlokit.verifier.audit import Audit
+
+__all__ = ["verify"]
+
+
+def verify(
+    module: Module, layout_sensitive: bool = False, allow_mixed_precision: bool = False
+) -> None:
+    """Raises a `VerifyError` unless the module is valid. Its `errors` are all that were found.
+
+    With `layout_sensitive`, shapes that must be the same must have the same layout too. With
+    `allow_mixed_precision`, an op may mix floating-point types, as it may in optimized modules.
+    """
+    if not module.computations:
+        return
+    audit = Audit(module, layout_sensitive, allow_mixed_precision)
+    # The first finds out which instructions are sound enough for the others to look at.
+    for topic in (instructions, calls, asynchronous, channels, buffers, entry, layouts):
+        topic.check(audit)
+    audit.conclude()

@@ -1,0 +1,103 @@
+"""Work that starts at one instruction and ends at another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.shape import Shape
+from hlokit.ops import expect
+from hlokit.ops.control_flow import is_bound_part
+from hlokit.verifier.audit import Audit
+from hlokit.verifier.calls import check_thread
+
+_STARTED = ("all-gather", "all-reduce", "collective-permute", "copy")
+# A transfer may be carried round a loop, in its tuple, between its two halves.
+_NEXT = {
+    **{f"{name}-start": (f"{name}-done",) for name in _STARTED},
+    **{name: (f"{name}-done", "tuple") for name in ("send", "recv")},
+    **dict.fromkeys(("async-start", "async-update"), ("async-update", "async-done")),
+}
+_PREVIOUS = {
+    **{f"{name}-done": (f"{name}-start",) for name in _STARTED},
+    **{f"{name}-done": (name, "get-tuple-element") for name in ("send", "recv")},
+    **dict.fromkeys(("async-update", "async-done"), ("async-start", "async-update")),
+}
+_GROUP_MARK = "_collectives_group"
+
+
+def check(audit: Audit) -> None:
+    wrapped = {start["calls"].root for start in audit.each("async-start")}
+    for opcode, wanted in _NEXT.items():
+        for each in audit.each(opcode):
+            # A transfer that is itself made async ends at the async-done.
+            if not (opcode in ("send", "recv") and each in wrapped):
+                audit.apply(_check_next, each, wanted)
+    for opcode, wanted in _PREVIOUS.items():
+        for each in audit.each(opcode):
+            audit.apply(_check_previous, each, wanted)
+    for start in audit.each("async-start"):
+        audit.apply(check_thread, start, start["async_execution_thread"])
+        audit.apply(_check_wrapped, start)
+        for each in chain(audit, start):
+            audit.apply(_check_against_start, each, start)
+
+
+def chain(audit: Audit, start: Instruction) -> list[Instruction]:
+    """The updates that follow an async-start, and its done."""
+    found = [start]
+    while found[-1].opcode != "async-done" and len(users := _users(found[-1])) == 1:
+        if users[0].opcode not in _NEXT["async-start"] or users[0] in audit.broken:
+            break
+        if users[0].operands[0] is not found[-1]:
+            break
+        found += users
+    return found[1:]
+
+
+def _users(instruction: Instruction) -> list[Instruction]:
+    """Without the custom calls that only stand for a control edge."""
+    users = instruction.users
+    return [each for each in users if each.attributes.get("custom_call_target") != "control_dep"]
+
+
+def _check_next(instruction: Instruction, wanted: Sequence[str]) -> None:
+    users = _users(instruction)
+    if len(users) != 1 or users[0].opcode not in wanted:
+        found = ", ".join(f"{each.opcode} '{each.name}'" for each in users) or "none"
+        raise expect.breach("async-pair", "its users", f"one {' or '.join(wanted)}", found)
+    if instruction.opcode.startswith("async-") and instruction in users[0].operands[1:]:
+        raise expect.refusal("async-pair", f"it may be only operand 0 of '{users[0].name}'")
+
+
+def _check_previous(instruction: Instruction, wanted: Sequence[str]) -> None:
+    earlier = instruction.operands[0]
+    if earlier.opcode not in wanted:
+        found = f"{earlier.opcode} '{earlier.name}'"
+        raise expect.breach("async-pair", "operand 0", " or ".join(wanted), found)
+
+
+def _check_wrapped(start: Instruction) -> None:
+    """On the main thread, what is made async is one instruction or a marked group."""
+    called = start["calls"]
+    marked = _GROUP_MARK in dict(start["frontend_attributes"])
+    if called.execution_thread != "main" or marked:
+        return
+    for each in called:
+        if each is not called.root and each.opcode not in ("parameter", "get-tuple-element"):
+            what, found = f"the instructions of '{called.name}'", f"{each.opcode} '{each.name}'"
+            raise expect.breach("async-body", what, "only parameters and the root", found)
+
+
+def _check_against_start(instruction: Instruction, start: Instruction) -> None:
+    called = start["calls"]
+    parameters, result = Shape.tuple_of(each.shape for each in called.parameters), called.root.shape
+    if instruction.opcode == "async-done":
+        bound = instruction.operands[0].shape.tuple_shapes[0]
+        expect.compatible(f"the operands bound to '{called.name}'", bound, parameters, "signature")
+        expect.compatible("the result", instruction.shape, result, "result-shape")
+        return
+    parts = zip(("operands", "output"), instruction.shape.tuple_shapes, (parameters, result))
+    for what, part, whole in parts:
+        if not is_bound_part(part, whole):
+            raise expect.breach("signature", f"the {what} bound to '{called.name}'", whole, part)
