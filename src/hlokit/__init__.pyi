@@ -38,4 +38,6 @@ from .replay.fake_data import fake_arguments as fake_arguments
 from .replay.running import compile as compile
 from .replay.running import run as run
 from .replay.running import run_devices as run_devices
+from .replay.sharded import join_results as join_results
+from .replay.sharded import split_arguments as split_arguments
 from .verifier import verify as verify
