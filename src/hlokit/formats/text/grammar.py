@@ -27,7 +27,7 @@ from hlokit.ops.registry import unknown_op
 
 _LONE_INSTRUCTION = re.compile(rf"ROOT\s|%?{WORD}{SPACE}[=[]|\(")
 _CALL = re.compile(rf"{WORD}{SPACE}\(")
-_ATTRIBUTE = re.compile(rf"({WORD})=(?![\s(]|[\w-]+[[(])")
+_ATTRIBUTE = re.compile(rf"({WORD})=(?![\s(]|[\w-]+[(\[])")
 _INTERNAL = ("unknown_attributes", "proto_fields", "number")
 _BRANCHES = ("true_computation", "false_computation")
 # Spellings that the op's record does not list, which `_regroup` turns into those it does.
