@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hlokit.backends.builtin.devices.asynchronous import communicates
 from hlokit.backends.builtin.devices.groups import id_kind
-from hlokit.backends.builtin.devices.markers import is_entrance, is_exit, partitions_of
+from hlokit.backends.builtin.devices.markers import partitions_of
 from hlokit.backends.builtin.devices.pairs import transfer_pairs
 from hlokit.backends.builtin.devices.tiles import Tiling, device_count
 from hlokit.backends.conforming import conform
+from hlokit.backends.partitioning import communicates, is_entrance, is_exit, is_whole
 from hlokit.errors import HloError, RunError
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
@@ -95,19 +95,6 @@ def sharding_device_count(module: Module) -> int:
     markers = [each for each in _instructions(module) if is_entrance(each) or is_exit(each)]
     counts = (device_count(each["sharding"]) for each in module.entry)
     return max(partitions_of(module, markers), *counts)
-
-
-def is_whole(module: Module) -> bool:
-    """Whether it was dumped before partitioning, so that its shapes are those of whole arrays."""
-    if module["is_scheduled"] or "_spmd" in module.entry.name:
-        return False
-    is_sharded = is_local = False
-    for each in _instructions(module):
-        if is_entrance(each) or is_exit(each):
-            return True
-        is_sharded |= each["sharding"] is not None
-        is_local |= each.opcode == "partition-id" or communicates(each)
-    return is_sharded and not is_local
 
 
 def takes_shards(module: Module, arguments: Sequence[Value], partitions: int) -> bool:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from hlokit.backends.builtin.machine import drive, frame
 from hlokit.backends.builtin.steps import Action, ActionBuilder, Routine, Running, action, zeros
+from hlokit.backends.partitioning import communicates
 from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
@@ -22,21 +23,7 @@ if TYPE_CHECKING:
     from hlokit.backends.builtin.machine import Device
     from hlokit.backends.builtin.program import Program
 
-_COMMUNICATING = frozenset(
-    "all-reduce all-gather reduce-scatter all-to-all ragged-all-to-all collective-broadcast "
-    "collective-permute send recv send-done recv-done".split()
-)
 _DONES = "all-reduce-done all-gather-done collective-permute-done async-done"
-
-
-def synchronous_opcode(instruction: Instruction) -> str:
-    return instruction.opcode.removesuffix("-start")
-
-
-def communicates(instruction: Instruction) -> bool:
-    """With other devices, and itself, not in what it calls."""
-    on_host = instruction.attributes.get("is_host_transfer")
-    return synchronous_opcode(instruction) in _COMMUNICATING and not on_host
 
 
 def result_shape(instruction: Instruction) -> Shape:

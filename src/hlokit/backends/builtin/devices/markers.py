@@ -12,6 +12,7 @@ from hlokit.backends.builtin.devices.shardy import read_axes, read_shardings
 from hlokit.backends.builtin.devices.tiles import Tiling, device_count
 from hlokit.backends.builtin.machine import failure
 from hlokit.backends.builtin.steps import Action, Running, action
+from hlokit.backends.partitioning import is_entrance, is_exit
 from hlokit.errors import HloError, RunError
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
@@ -22,17 +23,6 @@ from hlokit.ir.value import Array, Value, leaves
 if TYPE_CHECKING:
     from hlokit.backends.builtin.machine import Device
     from hlokit.backends.builtin.program import Program
-
-_ENTRANCES = ("SPMDFullToShardShape", "xla.sdy.GlobalToLocalShape")
-_EXITS = ("SPMDShardToFullShape", "xla.sdy.LocalToGlobalShape")
-
-
-def is_entrance(instruction: Instruction) -> bool:
-    return instruction.attributes.get("custom_call_target") in _ENTRANCES
-
-
-def is_exit(instruction: Instruction) -> bool:
-    return instruction.attributes.get("custom_call_target") in _EXITS
 
 
 def partitions_of(module: Module, markers: Sequence[Instruction]) -> int:
