@@ -47,6 +47,25 @@ def identify(data: memoryview) -> Envelope | None:
     return None
 
 
+def module_in(data: memoryview, envelope: Envelope) -> memoryview:
+    """The HloModuleProto, which is field 1 of each message around it."""
+    if envelope is Envelope.STREAMED:
+        data = split_header(data)[0]
+    for _ in range({Envelope.MODULE: 0, Envelope.SNAPSHOT: 2}.get(envelope, 1)):
+        if len(found := wire.contents(wire.fields(data), 1)) != 1:
+            raise ParseError(f"the proto holds {len(found)} modules, where one is needed")
+        data = found[0]
+    return data
+
+
+def split_header(data: memoryview) -> tuple[memoryview, memoryview]:
+    """The message at the start of a streamed snapshot, and the arguments after it."""
+    size, at = wire.read_varint(data, 0)
+    if at + size > len(data):
+        raise wire.cut_short()
+    return data[at : at + size], data[at + size :]
+
+
 def is_json(text: str) -> bool:
     return bool(_JSON_START.match(text))
 

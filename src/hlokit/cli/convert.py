@@ -1,0 +1,78 @@
+"""`hlo convert`: from any format to any other."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import click
+
+from hlokit.cli.diagnostics import report
+from hlokit.cli.inputs import expand, reading_options
+from hlokit.cli.output import write_output
+from hlokit.errors import HloError
+from hlokit.formats.loading import load, load_snapshot
+from hlokit.formats.saving import BINARY_FORMATS, SUFFIXES, has_data, save, serialize
+from hlokit.ir.module import Module
+from hlokit.ir.snapshot import Snapshot
+
+
+@click.command()
+@click.argument("paths", metavar="FILE...", nargs=-1, required=True)
+@click.option("-o", "--output", metavar="PATH", help="The file to write, or a folder for several.")
+@click.option(
+    "--to",
+    "format",
+    type=click.Choice(list(SUFFIXES)),
+    help="The format. By default the output's suffix tells, and standard output gets text.",
+)
+@click.option("--module-only", is_flag=True, help="Leave out a snapshot's arguments and result.")
+@reading_options
+def command(
+    paths: tuple[str, ...],
+    output: str | None,
+    format: str | None,
+    module_only: bool,
+    legacy: bool,
+    lenient: bool,
+) -> None:
+    """Convert among HLO text, protos, JSON, snapshots and StableHLO.
+
+    FILE is in any of these formats; it may be a dump folder, or - for standard input.
+
+    \b
+    hlo convert dump/module_0001.jit_f.before_optimizations.hlo.pb -o f.hlo
+    hlo convert f.hlo --to json
+    hlo convert dump/ --to text -o texts/
+    """
+
+    def read(path: str) -> Module | Snapshot:
+        if module_only:
+            return load(path, legacy, lenient)
+        snapshot = load_snapshot(path, legacy, lenient)
+        return snapshot if has_data(snapshot) else snapshot.module
+
+    files = expand(paths)
+    if output is None or output == "-":
+        if len(files) > 1:
+            raise click.UsageError("for several inputs, name a folder with -o")
+        data = b"".join(serialize(read(files[0]), format or "text"))
+        write_output(None, data, binary=format in BINARY_FORMATS)
+    elif len(files) == 1 and not (os.path.isdir(output) or output.endswith(os.sep)):
+        save(read(files[0]), output, format=format)
+    else:
+        if format is None:
+            raise click.UsageError("to write into a folder, name the format with --to")
+        # A dump has the same stem in several formats, so the old suffix stays in the name.
+        targets = {Path(output, Path(file).name + SUFFIXES[format][0]): file for file in files}
+        if len(targets) < len(files):
+            raise click.UsageError("two inputs have the same name")
+        os.makedirs(output, exist_ok=True)
+        failed = False
+        for target, file in targets.items():
+            try:
+                save(read(file), target, format=format)
+            except HloError as error:
+                report(error)
+                failed = True
+        raise SystemExit(int(failed))
