@@ -33,12 +33,17 @@ def _fft(instruction: Instruction) -> Function:
     shape, lengths = instruction.shape, instruction["fft_length"]
     transform = _TRANSFORMS[instruction["fft_type"]]
     axes = range(-len(lengths), 0)
-    sizes = lengths if instruction["fft_type"] == "IRFFT" else None
+    dtype = shape.element_type.dtype
 
     def fft(operand: Array) -> Array:
-        if not (operand.size and shape.size):
-            return np.zeros(shape.dimensions, shape.element_type.dtype)
-        return transform(operand, sizes, axes).astype(shape.element_type.dtype, copy=False)
+        if not (operand.size and shape.size and all(lengths)):
+            return np.zeros(shape.dimensions, dtype)
+        result = transform(operand, lengths, axes).astype(dtype, copy=False)
+        if result.shape == shape.dimensions:
+            return result
+        # A complex transform of another length keeps the operand's shape, cut or filled with zeros.
+        result = result[tuple(map(slice, shape.dimensions))]
+        return np.pad(result, [(0, n - size) for n, size in zip(shape.dimensions, result.shape)])
 
     return fft
 

@@ -234,11 +234,23 @@ def _parameters(module: Module, partitions: int, given: Sequence[Sequence[Value]
     ]
 
 
+def _partitioned_result_sharding(module: Module) -> Sharding | None:
+    """The partitioner moves it from the root to a field of the proto, which text does not show."""
+    if not module.proto_fields:
+        return None
+    from hlokit.formats.proto.schema import decode
+    from hlokit.formats.proto.shardings import read_sharding
+
+    proto = decode("HloModuleProto", module.proto_fields, complete=True)
+    stated = proto.HasField("spmd_output_sharding")
+    return read_sharding(proto.spmd_output_sharding) if stated else None
+
+
 def _result(module: Module, partitions: int) -> _Port:
     if partitions < 1:
         raise RunError("there must be at least one partition")
     root, whole = module.entry.root, is_whole(module)
-    sharding = root["sharding"]
+    sharding = (None if whole else _partitioned_result_sharding(module)) or root["sharding"]
     # Where the compiler may choose a result's sharding, what the module states only holds a place.
     is_open = whole and any(module["allow_spmd_sharding_propagation_to_output"])
     return _Port(

@@ -25,7 +25,7 @@ def _call(routine: str, names: str, a: Array, *arguments: Any, **options: Any) -
 
 
 def _workspace(a: Array) -> int:
-    return (max(a.shape) + _BLOCK + 2) * (_BLOCK + 2)
+    return (int(max(a.shape)) + _BLOCK + 2) * (_BLOCK + 2)
 
 
 def potrf(a: Array, *, lower: bool) -> Results:
@@ -57,7 +57,8 @@ def ormqr(a: Array, tau: Array, c: Array, *, left: bool, transpose: bool) -> Res
     if not tau.size:
         return {"c": c}
     operation = ("C" if a.dtype.kind == "c" else "T") if transpose else "N"
-    arguments = ("L" if left else "R", operation, a[:, : tau.size], tau, c, _workspace(c))
+    reflectors = np.array(a[:, : tau.size], order="F")  # LAPACK writes to them while it works
+    arguments = ("L" if left else "R", operation, reflectors, tau, c, _workspace(c))
     return _call("ormqr unmqr", "c work info", a, *arguments)
 
 

@@ -11,14 +11,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hlokit.backends.builtin.devices.asynchronous import (
-    result_shape,
-    synchronous_opcode,
-    with_start,
-)
+from hlokit.backends.builtin.devices.asynchronous import result_shape, with_start
 from hlokit.backends.builtin.devices.groups import seats
 from hlokit.backends.builtin.machine import failure
 from hlokit.backends.builtin.steps import Action, Routine, Running, action, zeros
+from hlokit.backends.partitioning import synchronous_opcode
 from hlokit.errors import RunError
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Array, Value, leaves

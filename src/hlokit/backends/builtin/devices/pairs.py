@@ -13,6 +13,7 @@ import numpy as np
 from hlokit.backends.builtin.devices.asynchronous import result_shape, with_start
 from hlokit.backends.builtin.devices.groups import Group, Seat, device_lists
 from hlokit.backends.builtin.devices.scheduler import Future
+from hlokit.backends.builtin.devices.tiles import window
 from hlokit.backends.builtin.steps import Action, Routine, Running, action, zeros
 from hlokit.errors import RunError
 from hlokit.ir.instruction import Instruction
@@ -109,7 +110,7 @@ class _InPlace:
         for buffer, array in enumerate(leaves(inputs)):
             for nth, message in enumerate(messages):
                 sizes = self._sizes[(buffer * len(starts[buffer]) + nth) % len(self._sizes)]
-                message.append(array[self._window(array, starts[buffer][nth], sizes)])
+                message.append(self._window(array, starts[buffer][nth], sizes))
         return messages
 
     def updated(self, outputs: Value, offsets: Value, messages: list[Value]) -> Value:
@@ -117,7 +118,7 @@ class _InPlace:
         arrays = [np.array(each) if messages else each for each in leaves(outputs)]
         for nth, message in enumerate(messages):
             for array, own, part in zip(arrays, starts, message):
-                array[self._window(array, own[nth], part.shape)] = part
+                self._window(array, own[nth], part.shape)[...] = part
         return tuple(arrays) if isinstance(outputs, tuple) else arrays[0]
 
     def _starts(self, buffers: Value, offsets: Value, count: int) -> list[Value]:
@@ -128,12 +129,12 @@ class _InPlace:
             raise self._error(f"has a device in {count} pairs, but not that many offsets")
         return starts
 
-    def _window(self, array: Array, starts: Value, sizes: Sequence[int]) -> Value:
+    def _window(self, array: Array, starts: Value, sizes: Sequence[int]) -> Array:
         room = [limit - size for limit, size in zip(array.shape, sizes)]
         if not len(starts) == len(sizes) == array.ndim or min([*room, *sizes, 0]) < 0:
             raise self._error(f"has a slice of {list(sizes)} in an array of {list(array.shape)}")
         clamped = (min(max(int(start), 0), most) for start, most in zip(starts, room))
-        return (*(slice(start, start + size) for start, size in zip(clamped, sizes)), ...)
+        return window(array, clamped, sizes)
 
     def _error(self, problem: str) -> RunError:
         return RunError(f"'{self._instruction.name}' {problem}", **self._instruction.locate())

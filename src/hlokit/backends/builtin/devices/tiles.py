@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,13 @@ from hlokit.ir.sharding import NamedSharding, Sharding
 from hlokit.ir.value import Array
 
 _REDUCERS = {"sum": np.add, "max": np.maximum, "min": np.minimum}
+
+
+def window(array: Array, starts: Iterable[int], sizes: Iterable[int]) -> Array:
+    """A view, even at rank 0."""
+    index: Any = (*(slice(start, start + size) for start, size in zip(starts, sizes)), ...)
+    view: Array = np.asarray(array)[index]
+    return view
 
 
 class Tiling:
@@ -86,11 +94,11 @@ class Tiling:
         sizes = self.shard_dimensions(whole.shape)
         if term and self._reduction == "sum":
             return np.zeros(sizes, whole.dtype)
-        part = np.asarray(whole)[(*(slice(i * n, i * n + n) for i, n in zip(tile, sizes)), ...)]
+        part = window(whole, [index * size for index, size in zip(tile, sizes)], sizes)
         if part.shape == sizes:
             return part
         padded = np.zeros(sizes, whole.dtype)
-        padded[tuple(map(slice, part.shape))] = part
+        window(padded, [0] * part.ndim, part.shape)[...] = part
         return padded
 
     def join(self, shards: Sequence[Array], dimensions: Sequence[int]) -> Array:
@@ -102,7 +110,7 @@ class Tiling:
         for (*tile, term), shard in zip(np.ndindex(self.grid.shape[:-1]), shards):
             place = tiles[(*tile, ...)]
             place[...] = _REDUCERS[self._reduction](place, shard) if term else shard
-        return np.asarray(whole[(*map(slice, dimensions), ...)], order="C")
+        return np.asarray(window(whole, [0] * rank, dimensions), order="C")
 
 
 def _tiled(sharding: Sharding) -> Tiling:
