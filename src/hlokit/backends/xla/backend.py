@@ -1,0 +1,129 @@
+"""`XlaBackend`: modules compiled and run by jaxlib, in a worker process."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+import warnings
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from hlokit.backends.interface import DevicesExecutable, Executable, RunOptions
+from hlokit.backends.partitioning import is_whole
+from hlokit.backends.xla.jobs import Cluster, Job, Setup
+from hlokit.backends.xla.lowering import lower, partitions_needed, stub_of, uses_shardy
+from hlokit.backends.xla.readiness import unfinished
+from hlokit.backends.xla.refusals import refuse_what_xla_cannot_do
+from hlokit.backends.xla.sessions import Program
+from hlokit.backends.xla.signature import Signature
+from hlokit.errors import HloError, HloWarning, RunError
+from hlokit.formats.proto.modules import to_proto
+from hlokit.ir.module import Module
+from hlokit.ir.value import Value
+
+Passes = Literal["auto", "all", "required"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class XlaBackend:
+    """Real XLA. It runs in a process of its own, so a crash or a hang is an `HloError`."""
+
+    platform: str = "cpu"
+    """"cpu", "gpu", "tpu", or the name of another installed plugin."""
+    flags: str | Sequence[str] = ()
+    """XLA's own flags. They follow those in `XLA_FLAGS`, and so override them."""
+    threads: int | None = None
+    """The size of XLA's thread pools on the CPU. By default, a thread for each core."""
+    passes: Passes = "auto"
+    """"auto" optimizes a module unless it is scheduled, and then runs it as it stands. "all"
+    optimizes any module afresh. "required" runs only the passes that code generation needs."""
+    coordinator: str | None = None
+    """`HOST:PORT` of process 0, to run across `num_processes`, of which this is `process_id`."""
+    num_processes: int | None = None
+    process_id: int | None = None
+    join_timeout: float = 60
+    """Seconds to wait for the other processes; `RunOptions.timeout` if that is less."""
+
+    def __post_init__(self) -> None:
+        if self.passes not in get_args(Passes):
+            raise HloError(f"passes must be {' or '.join(get_args(Passes))}, not '{self.passes}'")
+        if self.threads is not None and self.threads < 1:
+            raise HloError(f"there must be at least one thread, not {self.threads}")
+        if (self.coordinator, self.num_processes, self.process_id) == (None, None, None):
+            return
+        if self.coordinator is None or self.num_processes is None or self.process_id is None:
+            raise HloError("a coordinator, a number of processes and a process id go together")
+        if not re.fullmatch(r"\S+:\d{1,5}", self.coordinator):
+            raise HloError(f"the coordinator must be HOST:PORT, not '{self.coordinator}'")
+        if not 0 <= self.process_id < self.num_processes:
+            raise HloError(f"{self.num_processes} processes have no id {self.process_id}")
+
+    def compile(self, module: Module, options: RunOptions) -> Executable:
+        """A module that was dumped before partitioning takes and gives whole arrays."""
+        partitions = partitions_needed(module) if is_whole(module) else 1
+        executable = self._compile(module, options, 1, partitions, whole=partitions > 1)
+        return lambda *arguments: executable([arguments])[0]
+
+    def compile_devices(
+        self, module: Module, options: RunOptions, replicas: int, partitions: int
+    ) -> DevicesExecutable:
+        """With a coordinator, each process gives all devices' arguments and gets all results."""
+        return self._compile(module, options, replicas, partitions, whole=False)
+
+    def _compile(
+        self, module: Module, options: RunOptions, replicas: int, partitions: int, *, whole: bool
+    ) -> DevicesExecutable:
+        refuse_what_xla_cannot_do(module, options)
+        setup = self._setup(replicas * partitions, options)
+        as_it_stands = self._runs_as_it_stands(module)
+        name, file, is_scheduled = module.name, module.source.file, module["is_scheduled"]
+        module = module.clone() if as_it_stands else lower(module)
+        module["replica_count"], module["num_partitions"] = replicas, partitions
+        signature = Signature(module, keep_layouts=as_it_stands)
+        job = Job(
+            module=to_proto(stub_of(module) if as_it_stands else module),
+            finished=to_proto(module) if as_it_stands else None,
+            replicas=replicas,
+            partitions=partitions,
+            is_whole=whole,
+            uses_shardy=not as_it_stands and uses_shardy(module),
+            optimize_hlo=self.passes == "all" or (self.passes == "auto" and not is_scheduled),
+            optimize_code=self.passes != "required",
+            max_memory=options.max_memory,
+        )
+        try:
+            program = Program(setup, job, name, options.timeout)
+        except HloError as error:
+            error.file = file
+            raise
+
+        def call(device_arguments: Sequence[Sequence[Value]]) -> list[Value]:
+            results = program.run([signature.lower(each) for each in device_arguments])
+            return [signature.lift(each) for each in results]
+
+        return call
+
+    def _runs_as_it_stands(self, module: Module) -> bool:
+        if self.passes == "all" or not module["is_scheduled"]:
+            return False
+        if (found := unfinished(module, self.platform)) is None:
+            return True
+        reason, instruction = found
+        place = instruction.locate() if instruction else {"file": module.source.file}
+        message = f"XLA will schedule '{module.name}' anew, without its fusions: {reason}"
+        warnings.warn(HloWarning(message, **place), stacklevel=2)
+        return False
+
+    def _setup(self, devices: int, options: RunOptions) -> Setup:
+        cluster, processes = None, self.num_processes or 1
+        if self.coordinator is not None:
+            wait = min(self.join_timeout, options.timeout or self.join_timeout)
+            cluster = Cluster(self.coordinator, processes, self.process_id or 0, wait)
+        if devices > 1 and devices % processes:
+            raise RunError(f"{devices} devices cannot be shared evenly by {processes} processes")
+        own = self.flags if isinstance(self.flags, str) else " ".join(self.flags)
+        flags = f"{os.environ.get('XLA_FLAGS', '')} {own}".strip()
+        local_devices = max(devices // processes, 1) if self.platform == "cpu" else 1
+        folder = os.getcwd() if flags else ""
+        return Setup(self.platform, flags, self.threads, local_devices, cluster, folder)

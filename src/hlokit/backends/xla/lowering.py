@@ -1,0 +1,67 @@
+"""The two ways into jaxlib's compiler, which takes only StableHLO.
+
+Most modules are converted, after losing what the conversion would get wrong. A finished module
+is swapped in after XLA's passes, for a stub that went through them.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+
+from hlokit.backends.partitioning import is_exit
+from hlokit.ir.computation import Computation
+from hlokit.ir.module import Module
+from hlokit.passes.bitcast_expander import bitcast_expander
+from hlokit.passes.dce import dce
+from hlokit.passes.defuser import defuser
+from hlokit.passes.rewriting import make
+
+_MESH = re.compile(r"mesh<\[(.*?)\]")
+_AXIS_SIZE = re.compile(r"=(\d+)")
+
+
+def lower(module: Module) -> Module:
+    """A copy with no schedule, no fusions, and no value that depends on a layout."""
+    module = module.clone()
+    module["is_scheduled"] = None
+    defuser(module)
+    dce(module)
+    bitcast_expander(module)
+    return module
+
+
+def stub_of(module: Module) -> Module:
+    """A module of the same signature. Its one call cannot run, should the swap not happen."""
+    entry = module.entry
+    parameters = [
+        make(each, "parameter", each.shape.plain, number=each["number"])
+        for each in entry.parameters
+    ]
+    root = make(entry.root, "custom-call", entry.root.shape.plain, *parameters)
+    root["custom_call_target"], root["custom_call_has_side_effect"] = "hlokit.stub", True
+    computation = Computation("stub")
+    for each in (*parameters, root):
+        each.metadata = None
+        computation.add(each)
+    kept = ("input_output_alias", "replica_count", "num_partitions")
+    return Module(module.name, [computation], attributes={name: module[name] for name in kept})
+
+
+def uses_shardy(module: Module) -> bool:
+    holders = (module, *module.instructions())
+    names = (name for each in holders for name, _ in each["frontend_attributes"])
+    return any(name.startswith("xla.sdy.") and name != "xla.sdy.sharding_rule" for name in names)
+
+
+def partitions_needed(module: Module) -> int:
+    """Of a module of whole arrays. One that JAX has only lowered has no count in its header, and
+    can do without, unless it has `shard_map` regions: the partitioner alone understands those."""
+    if module["num_partitions"] > 1 or not any(map(is_exit, module.instructions())):
+        return int(module["num_partitions"])
+    meshes = _MESH.findall(dict(module["frontend_attributes"]).get("xla.sdy.meshes", ""))
+    sizes = [map(int, _AXIS_SIZE.findall(mesh)) for mesh in meshes]
+    tilings = [
+        each["sharding"].tile_dimensions for each in module.instructions() if each["sharding"]
+    ]
+    return max(map(math.prod, [*sizes, *tilings]), default=1)

@@ -1,0 +1,63 @@
+"""Whether a scheduled module is fit to go straight to XLA's code generator.
+
+The generator trusts the passes before it. Given a module that they did not finish, because it is
+from another platform or was written or edited by hand, it may compute wrong values in silence.
+"""
+
+from __future__ import annotations
+
+import re
+
+from hlokit.backends.xla.copies import missing_copy
+from hlokit.errors import VerifyError
+from hlokit.ir.computation import Computation
+from hlokit.ir.graph import post_order
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.module import Module
+from hlokit.verifier import verify
+
+_CONTROL_FLOW = ("call", "while", "conditional")
+# All else is fused or expanded by the time that XLA:CPU has scheduled a module.
+_UNFUSED_ON_CPU = frozenset(
+    "parameter constant tuple get-tuple-element bitcast copy fusion call while conditional "
+    "custom-call dot convolution concatenate sort fft after-all add-dependency opt-barrier domain "
+    "rng-get-and-update-state partition-id replica-id all-gather all-reduce all-to-all "
+    "reduce-scatter collective-permute".split()
+)
+_GPU_CONFIG = re.compile(r"operation_queue_id|fusion_backend_config|gemm_backend_config")
+
+
+def unfinished(module: Module, platform: str) -> tuple[str, Instruction | None] | None:
+    """Why the module cannot run as it stands, with the instruction that shows it."""
+    try:
+        verify(module, layout_sensitive=True, allow_mixed_precision=True)
+    except VerifyError as error:
+        return f"its layouts do not agree ({error.message})", None
+    if not all(each.shape.is_static for each in (*module.entry.parameters, module.entry.root)):
+        return "jaxlib cannot pass it dynamic arrays", None
+    sequential = post_order([module.entry], _run_in_sequence)
+    for each in (each for computation in sequential for each in computation):
+        if (maker := _made_for(each)) and not _is_on(maker, platform):
+            return f"it was optimized for a {maker.upper()}", each
+        if platform == "cpu" and each.opcode not in _UNFUSED_ON_CPU:
+            return f"XLA:CPU leaves no {each.opcode} outside a fusion", each
+    if writer := missing_copy(module, sequential):
+        return f"'{writer.name}' would write over a value that is still needed", writer
+    return None
+
+
+def _run_in_sequence(computation: Computation) -> list[Computation]:
+    callers = (each for each in computation if each.opcode in _CONTROL_FLOW)
+    return [callee for each in callers for callee in each.called_computations]
+
+
+def _made_for(instruction: Instruction) -> str | None:
+    if any(leaf.layout and leaf.layout.tiles for _, leaf in instruction.shape.leaves()):
+        return "tpu"
+    if "outer_dimension_partitions" in instruction["backend_config"]:
+        return "cpu"
+    return "gpu" if _GPU_CONFIG.search(instruction["backend_config"]) else None
+
+
+def _is_on(maker: str, platform: str) -> bool:
+    return maker == platform or (maker == "gpu" and platform in ("cuda", "rocm"))

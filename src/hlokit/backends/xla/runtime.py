@@ -1,0 +1,222 @@
+"""The worker's side of the XLA backend: all here runs in the process that holds jaxlib."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.extend.backend
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxlib import _jax, lapack, xla_client
+
+from hlokit.backends.xla.jobs import Cluster, Job, Setup
+from hlokit.errors import RunError
+from hlokit.ir.value import Array
+
+_OLDEST = (0, 10, 2)
+_PARTITIONER = "spmd-partitioner"
+# What XLA can generate code without, by the names of passes or of whole pipelines.
+_OPTIONAL_PASSES = (
+    *(
+        "algsimp",
+        "constant_folding",
+        "cse",
+        "simplification",
+        "post_scatter_expansion_simplification",
+    ),
+    *("fusion", "cpu_multi_output_fusion", "multi_output_fusion", "dot-library-passes"),
+    *("transpose-folding", "batch-dot-simplification", "topk-rewriter", "gemv-rewriter"),
+    *("simplify-fp-conversions", "reduce-window-rewriter", "cpu-parallel-task-assigner"),
+)
+_EXACT_CODE = {
+    "xla_backend_optimization_level": 0,
+    "xla_allow_excess_precision": False,
+    "xla_cpu_enable_fast_math": False,
+}
+
+_programs: dict[int, _Program] = {}
+
+
+def configure(setup: Setup) -> None:
+    if jax.__version_info__ < _OLDEST:
+        raise RunError(
+            f"the XLA backend needs jax {'.'.join(map(str, _OLDEST))} or later, not "
+            f"{jax.__version__}: pip install --upgrade 'hlokit[xla]'"
+        )
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_num_cpu_devices", setup.local_devices)
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    lapack._lapack.initialize()  # JAX does it while tracing; without it, LAPACK's targets crash
+
+
+def join(cluster: Cluster) -> None:
+    jax.distributed.initialize(
+        cluster.coordinator,
+        cluster.num_processes,
+        cluster.process_id,
+        cluster_detection_method="deactivate",
+        # The caller keeps the time, and has the clearer message.
+        initialization_timeout=int(cluster.timeout) + 60,
+        coordinator_bind_address=cluster.coordinator if cluster.is_loopback else None,
+    )
+    if cluster.is_loopback:  # or the collectives would listen on the machine's public address
+        from jax._src import distributed, xla_bridge
+
+        client = distributed.global_state.client
+        collectives = _jax.make_gloo_tcp_collectives(client, hostname="127.0.0.1")
+        factory = functools.partial(xla_bridge.make_cpu_client, collectives=collectives)
+        jax.extend.backend.register_backend_factory("cpu", factory, fail_quietly=False)
+
+
+def leave() -> None:
+    jax.distributed.shutdown()
+
+
+def open_platform(platform: str) -> None:
+    try:
+        jax.devices(platform)
+    except (RuntimeError, AssertionError) as error:
+        raise RunError(
+            f"XLA has no platform '{platform}' here, which takes a device and JAX's plugin for it "
+            f"(as in pip install 'jax[{'tpu' if platform == 'tpu' else 'cuda13'}]'): {error}"
+        ) from None
+
+
+def compile(key: int, job: Job, platform: str, forgotten: Sequence[int]) -> None:
+    for each in forgotten:
+        _programs.pop(each, None)
+    _programs[key] = _Program(job, platform)
+
+
+def run(key: int, arguments: Sequence[Sequence[Array]]) -> list[list[Array]]:
+    return _programs[key].run(arguments)
+
+
+class _Program:
+    def __init__(self, job: Job, platform: str) -> None:
+        self.is_whole = job.is_whole
+        self.devices = _devices(platform, job.replicas * job.partitions)
+        self.mesh = Mesh(np.array(self.devices), "devices")
+        with _swapping_in(job.finished, platform):
+            self.executable = self.devices[0].client.compile_and_load(
+                _jax.mlir.hlo_to_stablehlo(job.module),
+                xla_client.DeviceList(tuple(self.devices)),
+                _options(job, self.devices),
+            )
+        if job.max_memory is not None:
+            _check_memory(self.executable, len(self.devices), job.max_memory)
+
+    def run(self, arguments: Sequence[Sequence[Array]]) -> list[list[Array]]:
+        """Takes and gives a list of arrays for each device, or one list of whole arrays."""
+        if self.is_whole:
+            shardings = self._shardings(self.executable.get_parameter_shardings())
+            placed = [
+                jax.make_array_from_callback(whole.shape, sharding, whole.__getitem__, whole.dtype)
+                for whole, sharding in zip(arguments[0], shardings, strict=True)
+            ]
+        else:
+            placed = [self._place(pieces) for pieces in zip(*arguments)]
+        outputs = self.executable.execute_sharded(placed).disassemble_into_single_device_arrays()
+        results = [self._collect(shards) for shards in outputs]
+        if self.is_whole:
+            shardings = self._shardings(self.executable.get_output_shardings())
+            return [list(map(self._join, results, shardings))]
+        return [[pieces[at] for pieces in results] for at in range(len(self.devices))]
+
+    def _shardings(self, protos: Sequence[Any] | None) -> list[Any]:
+        return [_jax.GSPMDSharding(tuple(self.devices), each) for each in protos or ()]
+
+    def _place(self, pieces: Sequence[Array]) -> Any:
+        """An array that claims to be replicated, and holds each device's own data."""
+        own = [
+            jax.device_put(piece, device)
+            for piece, device in zip(pieces, self.devices)
+            if device.process_index == jax.process_index()
+        ]
+        sharding = NamedSharding(self.mesh, PartitionSpec())
+        return jax.make_array_from_single_device_arrays(pieces[0].shape, sharding, own)
+
+    def _collect(self, shards: Sequence[Any]) -> list[Array]:
+        """Each device's part of one output, those in other processes too."""
+        pieces = [np.array(each, order="C") for each in shards]
+        if len(pieces) == len(self.devices):
+            return pieces
+        from jax.experimental.multihost_utils import process_allgather
+
+        own = np.stack(pieces)
+        data = process_allgather(own.reshape(-1).view(np.uint8), tiled=True) if own.size else own
+        everyone = np.array(data).view(own.dtype).reshape(len(self.devices), *own.shape[1:])
+        return [everyone[at, ...] for at in range(len(everyone))]
+
+    def _join(self, pieces: list[Array], sharding: Any) -> Array:
+        if sharding.is_fully_replicated:
+            return pieces[0]
+        tiles = sharding._hlo_sharding.tile_assignment_dimensions()
+        shape = tuple(size * count for size, count in zip(pieces[0].shape, tiles))
+        whole = np.empty(shape, pieces[0].dtype)
+        indices = sharding.devices_indices_map(shape)
+        for device, piece in zip(self.devices, pieces):
+            whole[indices[device]] = piece
+        return whole
+
+
+def _devices(platform: str, count: int) -> list[Any]:
+    """An equal share from each process. A module for one device runs in every process."""
+    if count == 1:
+        return list(jax.local_devices(backend=platform)[:1])
+    processes = range(jax.process_count(platform))
+    share = count // len(processes)
+    chosen = [each for at in processes for each in jax.local_devices(at, platform)[:share]]
+    if len(chosen) < count:
+        found = jax.device_count(platform)
+        raise RunError(f"the module needs {count} devices, but XLA has {found} on {platform}")
+    return chosen
+
+
+def _options(job: Job, devices: list[Any]) -> Any:
+    options = xla_client.CompileOptions()
+    build = options.executable_build_options
+    options.num_replicas, options.num_partitions = job.replicas, job.partitions
+    ids = np.array([each.id for each in devices]).reshape(job.replicas, job.partitions)
+    options.device_assignment = xla_client.DeviceAssignment.create(ids)
+    build.use_spmd_partitioning = job.partitions > 1
+    build.use_shardy_partitioner = job.uses_shardy
+    disabled = [*filter(None, build.debug_options.xla_disable_hlo_passes.split(","))]
+    if job.partitions > 1 and not job.is_whole:
+        disabled.append(_PARTITIONER)
+    if not job.optimize_hlo:
+        disabled += _OPTIONAL_PASSES
+    if disabled:
+        build.debug_options.xla_disable_hlo_passes = ",".join(disabled)
+    if not job.optimize_code:
+        options.env_option_overrides = list(_EXACT_CODE.items())
+    return options
+
+
+@contextlib.contextmanager
+def _swapping_in(finished: bytes | None, platform: str) -> Iterator[None]:
+    """Makes XLA generate code for `finished`, whatever its passes made of the module it got."""
+    if finished is None:
+        yield
+        return
+    from jax.extend import xla
+
+    client = jax.devices(platform)[0].client
+    (name,) = (name for name, each in jax.extend.backend.backends().items() if each is client)
+    where = {"stage": xla.PipelineStage.POST_SCHEDULER, "platforms": name}
+    xla.register_hlo_module_transformation(lambda _: finished, name="hlokit", **where)
+    try:
+        yield
+    finally:
+        xla.clear_hlo_module_transformation("hlokit", **where)
+
+
+def _check_memory(executable: Any, devices: int, limit: int) -> None:
+    stats = executable.get_compiled_memory_stats()
+    parts = (stats.argument_size_in_bytes, stats.output_size_in_bytes, stats.temp_size_in_bytes)
+    if (needed := devices * (sum(parts) - stats.alias_size_in_bytes)) > limit:
+        raise RunError(f"XLA needs {needed:,} bytes of memory, and the limit is {limit:,}")
