@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+from hlokit.debug.following import Place
 from hlokit.formats.text.literal_printer import format_literal
 from hlokit.ir.literal import Literal
 from hlokit.ir.value import Value, shape_of
@@ -58,6 +59,15 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
         for each in comparison.outputs
     ]
     return {"matches": comparison.matches, "problem": comparison.problem, "outputs": outputs}
+
+
+def place_json(place: Place) -> dict[str, Any]:
+    return {
+        "instruction": place.instruction.name,
+        "device": place.device,
+        "path": [{"caller": call.caller.name, "iteration": call.iteration} for call in place.path],
+        "stack": [frame._asdict() for frame in place.stack],
+    }
 
 
 def _plain(value: Any) -> Any:

@@ -13,7 +13,7 @@ from hlokit.cli import results
 from hlokit.cli.diagnostics import note, report
 from hlokit.cli.inputs import expand, reading_options
 from hlokit.cli.output import echo_json
-from hlokit.cli.running import BACKEND, Settings, running_options
+from hlokit.cli.running import BACKEND, Settings, holds_data, running_options, tolerance_options
 from hlokit.cli.watching import TraceWriter, progress_bar, show_profile
 from hlokit.debug.following import Observers
 from hlokit.debug.nonfinite import KINDS, NonFiniteFinder
@@ -25,8 +25,6 @@ from hlokit.ir.value import Value
 from hlokit.replay.comparison import Comparison, compare
 from hlokit.replay.inputs import Inputs
 from hlokit.replay.timing import Outcome, replay
-
-_TOLERANCE = click.FloatRange(min=0)
 
 
 def _checks(text: str) -> tuple[str, ...]:
@@ -51,8 +49,7 @@ def _checks(text: str) -> tuple[str, ...]:
 @click.option("--backend", type=BACKEND, default="builtin", help="What runs the module.")
 @click.option("--reference", type=BACKEND, help="Run on this backend too, and compare.")
 @click.option("--oracle", type=click.Choice(["f64"]), help="Say which side is nearer a run in f64.")
-@click.option("--rtol", type=_TOLERANCE, help="Relative tolerance; by default, the element type's.")
-@click.option("--atol", type=_TOLERANCE, help="Absolute tolerance; by default, to scale.")
+@tolerance_options
 @click.option("--check", type=_checks, metavar="nan,inf", help="Find where the first one is made.")
 @click.option(
     "--trace",
@@ -174,9 +171,7 @@ class _Request:
         mistakes = {
             "-o takes the result of one module": self.output and self.several,
             "-o names a .npz, .npy or snapshot (.pb, .pbtxt, .json) file": self.output
-            and not self.output.removesuffix(".gz").endswith(
-                (".npz", ".npy", ".pb", ".pbtxt", ".json")
-            ),
+            and not (holds_data(self.output) or self.output.endswith((".npz", ".npy"))),
             "--oracle needs --reference": self.oracle and not self.reference,
             "--trace-to needs --trace": self.trace_to and not self.trace,
             "--check, --trace and --profile need the builtin backend": watching
@@ -278,15 +273,9 @@ class _Request:
         made.document["ok"] = False
         made.document["check"] = {
             "kind": found.kind,
-            "instruction": found.place.instruction.name,
             "element": found.element,
             "reaches_result": found.reaches_result,
-            "device": found.place.device,
-            "path": [
-                {"caller": call.caller.name, "iteration": call.iteration}
-                for call in found.place.path
-            ],
-            "stack": [frame._asdict() for frame in found.place.stack],
+            **results.place_json(found.place),
         }
 
     def _deliver(self, snapshot: Snapshot, inputs: Inputs, outcome: Outcome) -> None:

@@ -13,8 +13,10 @@ import click
 
 from hlokit.backends.interface import Backend, RunOptions
 from hlokit.cli.diagnostics import note
+from hlokit.cli.inputs import Command
 from hlokit.errors import HloError
 from hlokit.ir.snapshot import Snapshot
+from hlokit.ir.value import Value
 from hlokit.replay.inputs import Inputs, choose_inputs
 from hlokit.replay.running import BACKENDS
 
@@ -94,6 +96,31 @@ class Settings:
         if inputs.origin == "fake" and not quiet:
             note(f"the arguments are fake data (--seed {self.seed}); --inputs gives real ones")
         return inputs
+
+    def arguments_for(self, snapshot: Snapshot) -> tuple[Value, ...]:
+        """For a command that works on one device."""
+        devices = self.inputs_for(snapshot).devices
+        if len(devices) > 1:
+            raise HloError(
+                f"this command works on one device, and the module runs on {len(devices)}: "
+                "use the dump from before partitioning, or --replicas 1 --partitions 1",
+                file=snapshot.module.source.file,
+            )
+        return devices[0]
+
+
+def holds_data(path: str) -> bool:
+    """Whether the name is that of a format that can hold a snapshot."""
+    return path.removesuffix(".gz").endswith((".pb", ".pbtxt", ".json"))
+
+
+def tolerance_options(command: Command) -> Command:
+    kind = click.FloatRange(min=0)
+    absolute = "Absolute tolerance; by default, rtol times the values' typical size."
+    command = click.option("--atol", type=kind, help=absolute)(command)
+    return click.option("--rtol", type=kind, help="Relative tolerance; by default, the type's.")(
+        command
+    )
 
 
 _OPTIONS = (

@@ -1,5 +1,12 @@
+from .bisection import Divergence as Divergence
+from .bisection import bisect as bisect
+from .extraction import extract as extract
+from .extraction import extract_snapshot as extract_snapshot
 from .nonfinite import NonFinite as NonFinite
 from .nonfinite import find_nonfinite as find_nonfinite
+from .pass_bisection import FaultyPass as FaultyPass
+from .pass_bisection import bisect_passes as bisect_passes
+from .reduction.search import reduce as reduce
 from .tracing import Timing as Timing
 from .tracing import Traced as Traced
 from .tracing import profile as profile

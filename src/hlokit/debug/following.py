@@ -6,10 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hlokit.backends.interface import Observer
+from hlokit.errors import shorten
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.metadata import Frame
 from hlokit.ir.value import Value
+
+_MOST_SHOWN = 12
 
 
 class Call(NamedTuple):
@@ -39,6 +42,25 @@ class Place(NamedTuple):
     def __str__(self) -> str:
         device = f"device {self.device}: " if self.device else ""
         return device + " > ".join([*map(str, self.path), self.instruction.name])
+
+
+def describe(
+    place: Place, instructions: Sequence[Instruction], operands: Sequence[str] = ()
+) -> str:
+    """Indented rows for a report: the code, the way to it, and the user's own stack."""
+    rows = {
+        "instruction" + "s" * (len(instructions) > 1): [
+            str(each).split(", metadata=")[0] for each in instructions[-_MOST_SHOWN:]
+        ],
+        "path": [str(place)] if place.path or place.device else [],
+        "operands": operands[:_MOST_SHOWN],
+        "Python stack": list(map(str, place.stack)),
+    }
+    return "\n".join(
+        f"  {'' if at else label:14}{shorten(text, 400)}"
+        for label, texts in rows.items()
+        for at, text in enumerate(texts)
+    )
 
 
 class Follower(Observer):

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hlokit.backends.interface import RunOptions
-from hlokit.debug.following import Follower, Place
+from hlokit.debug.following import Follower, Place, describe
 from hlokit.debug.provenance import UNMARKED, carry
 from hlokit.debug.tracing import observe
-from hlokit.errors import HloError, shorten
+from hlokit.errors import HloError
 from hlokit.formats.text.literal_printer import format_literal
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
@@ -45,23 +45,12 @@ class NonFinite(NamedTuple):
         what = "a NaN" if self.kind == "nan" else "an infinity"
         verb = "holds" if instruction.opcode in ("parameter", "constant") else "makes"
         fate = "reaches the result" if self.reaches_result else "does not reach a result"
-        lines = [
-            f"'{instruction.name}' {verb} {what} at element {list(self.element)}, which {fate}"
-        ]
-        rows = {
-            "instruction": [shorten(str(instruction).split(", metadata=")[0])],
-            "path": [shorten(str(self.place), 400)],
-        }
-        rows["operands"] = [
+        head = f"'{instruction.name}' {verb} {what} at element {list(self.element)}, which {fate}"
+        operands = [
             f"{operand.name} = {_on_one_line(value)}"
-            for operand, value in zip(instruction.operands[:_SHOWN], self.operands)
+            for operand, value in zip(instruction.operands, self.operands)
         ]
-        rows["Python stack"] = list(map(str, self.place.stack))
-        for label, texts in rows.items():
-            lines += (
-                f"  {'' if at else label:14}{shorten(text, 400)}" for at, text in enumerate(texts)
-            )
-        return "\n".join(lines)
+        return f"{head}\n{describe(self.place, [instruction], operands)}"
 
 
 class _Birth(NamedTuple):

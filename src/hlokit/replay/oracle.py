@@ -55,11 +55,12 @@ def run_widened(module: Module, inputs: Inputs, options: RunOptions) -> list[Val
 def judge(result: Value, reference: Value, truth: Value) -> list[Verdict]:
     sides = enumerate(zip(arrays_of(result), arrays_of(reference), arrays_of(truth)))
     return [
-        Verdict(at, _error(ours, true), _error(theirs, true)) for at, (ours, theirs, true) in sides
+        Verdict(at, relative_error(ours, true), relative_error(theirs, true))
+        for at, (ours, theirs, true) in sides
     ]
 
 
-def _error(actual: Array, truth: Array) -> float:
+def relative_error(actual: Array, truth: Array) -> float:
     with np.errstate(all="ignore"):
         a, t = widen(actual), widen(truth)
         errors = np.where((a == t) | (np.isnan(a) & np.isnan(t)), 0, np.abs(a - t))

@@ -1,0 +1,115 @@
+"""`hlo bisect`."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from typing import Any
+
+import click
+
+from hlokit.cli.diagnostics import note
+from hlokit.cli.inputs import reading_options
+from hlokit.cli.output import echo_json
+from hlokit.cli.progress import status_line
+from hlokit.cli.results import comparison_json, place_json
+from hlokit.cli.running import BACKEND, Settings, holds_data, running_options, tolerance_options
+from hlokit.debug.bisection import Divergence, bisect
+from hlokit.debug.following import describe
+from hlokit.debug.pass_bisection import FaultyPass, bisect_passes
+from hlokit.formats.loading import load_snapshot
+from hlokit.formats.saving import save
+
+
+@click.command()
+@click.argument("path")
+@click.option("--backend", type=BACKEND, default="xla", show_default=True, help="The suspect.")
+@click.option("--reference", type=BACKEND, default="builtin", show_default=True, help="The judge.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False),
+    default="bisected.pb",
+    show_default=True,
+    help="The snapshot of the part.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Report as JSON, for scripts.")
+@tolerance_options
+@running_options
+@reading_options
+def command(
+    path: str,
+    backend: str,
+    reference: str,
+    output: str,
+    as_json: bool,
+    settings: Settings,
+    legacy: bool,
+    lenient: bool,
+    **tolerances: Any,
+) -> None:
+    """Find where two backends first disagree, or the XLA pass that changes the answer.
+
+    PATH is a module; or a folder dumped with --xla_dump_hlo_pass_re=.*, whose dumps are run on
+    the reference. Exits 1 if something is found.
+    """
+    if not holds_data(output):
+        raise click.UsageError("-o names a snapshot, such as part.pb")
+    tests = itertools.count(1)
+    with status_line() as show:
+        shared = {
+            "options": settings.options,
+            "on_test": lambda: show(f"test {next(tests)}"),
+            **tolerances,
+        }
+        if os.path.isdir(path):
+            passes = bisect_passes(
+                path, inputs=settings.inputs, backend=settings.backend(reference), **shared
+            )
+            findings = list(map(_pass_report, passes))
+            all_clear = "no pass changes the answer beyond rounding"
+        else:
+            snapshot = load_snapshot(path, legacy, lenient)
+            sides = {"backend": settings.backend(backend), "reference": settings.backend(reference)}
+            found = bisect(snapshot.module, *settings.arguments_for(snapshot), **sides, **shared)
+            findings = [_divergence_report(found, backend, reference)] if found else []
+            all_clear = f"{backend} and {reference} agree, up to rounding"
+            if found:
+                save(found.snapshot, output)
+                note(f"wrote {output}; `hlo run {output} --backend {backend}` shows the mismatch")
+    if as_json:
+        echo_json([document for _, document in findings])
+    else:
+        click.echo("\n".join(text for text, _ in findings) or all_clear)
+    if findings:
+        raise SystemExit(1)
+
+
+def _divergence_report(found: Divergence, backend: str, reference: str) -> tuple[str, Any]:
+    place = found.place
+    where = place.instruction.locate()
+    line = f" ({where['file']}:{where['line']})" if "line" in where else ""
+    head = f"{backend} and {reference} first disagree at '{place.instruction.name}'{line}"
+    return f"{head}\n{describe(place, found.instructions)}\n{found.comparison}", {
+        **place_json(place),
+        "instructions": [each.name for each in found.instructions],
+        "comparison": comparison_json(found.comparison),
+    }
+
+
+def _pass_report(found: FaultyPass) -> tuple[str, Any]:
+    lines = [
+        f"the answer changes after pass '{found.name}', in pipeline '{found.pipeline}'",
+        f"  before  {found.before}",
+        *(f"  could not be run, so may hold the fault: {path}" for path in found.skipped),
+        f"  after   {found.after}",
+        str(found.comparison),
+    ]
+    return "\n".join(lines), {
+        "pass": found.name,
+        "pipeline": found.pipeline,
+        "before": str(found.before),
+        "after": str(found.after),
+        "skipped": list(map(str, found.skipped)),
+        "comparison": comparison_json(found.comparison),
+    }

@@ -1,0 +1,74 @@
+"""`hlo extract`."""
+
+from __future__ import annotations
+
+import click
+
+from hlokit.cli.inputs import reading_options
+from hlokit.cli.output import write_output
+from hlokit.cli.running import Settings, holds_data, running_options
+from hlokit.debug.extraction import extract, extract_snapshot
+from hlokit.formats.loading import load_snapshot
+from hlokit.formats.saving import save
+from hlokit.formats.text.printer import to_text
+
+
+@click.command()
+@click.argument("file")
+@click.argument("name")
+@click.option(
+    "--levels",
+    type=click.IntRange(min=-1),
+    default=0,
+    metavar="N",
+    help="Levels of operands to take too; -1 for all.",
+)
+@click.option(
+    "--record", is_flag=True, help="Run the module, and save the part's real inputs and result."
+)
+@click.option(
+    "--execution",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Which time to record, in a loop; from 0.",
+)
+@click.option(
+    "--output", "-o", type=click.Path(dir_okay=False), help="In the format that its suffix says."
+)
+@running_options
+@reading_options
+def command(
+    file: str,
+    name: str,
+    levels: int,
+    record: bool,
+    execution: int | None,
+    output: str | None,
+    settings: Settings,
+    legacy: bool,
+    lenient: bool,
+) -> None:
+    """Cut out an instruction, a fusion or a computation as a module that runs."""
+    if record and not (output and holds_data(output)):
+        raise click.UsageError("--record writes a snapshot: name one with -o, such as part.pb")
+    if not record and (execution is not None or settings.inputs):
+        raise click.UsageError("--execution and --inputs need --record")
+    snapshot = load_snapshot(file, legacy, lenient)
+    depth = None if levels < 0 else levels
+    if record and output:
+        arguments = settings.arguments_for(snapshot)
+        save(
+            extract_snapshot(
+                snapshot.module,
+                name,
+                *arguments,
+                levels=depth,
+                execution=execution or 0,
+                options=settings.options,
+            ),
+            output,
+        )
+    elif output and output != "-":
+        save(extract(snapshot.module, name, levels=depth), output)
+    else:
+        write_output(None, to_text(extract(snapshot.module, name, levels=depth)))

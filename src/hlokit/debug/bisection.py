@@ -1,0 +1,249 @@
+"""Finding where two backends first disagree.
+
+Each test runs a part of the module whole, so a fault that needs several instructions together
+survives. First the earliest instruction that is wrong with all that it depends on is found, then
+the fewest instructions above it that still go wrong, then the same inside what those call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from hlokit.backends.interface import Backend, RunOptions
+from hlokit.debug.cutting import cut, is_free, values_of
+from hlokit.debug.disagreement import Judge
+from hlokit.debug.following import Call, Place
+from hlokit.errors import HloError
+from hlokit.ir.computation import Computation
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.graph import post_order
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.module import Module
+from hlokit.ir.snapshot import Snapshot
+from hlokit.ir.source import Source
+from hlokit.ir.value import Value
+from hlokit.passes.inlining import inline
+from hlokit.replay.comparison import Comparison, compare
+from hlokit.replay.fake_data import with_fake_constants
+from hlokit.replay.running import compile, run
+
+
+class Divergence(NamedTuple):
+    place: Place  # the first instruction whose value is wrong
+    instructions: tuple[Instruction, ...]  # those that it takes together, ending with that one
+    snapshot: Snapshot  # they alone, with the inputs that they had and the reference's result
+    comparison: Comparison
+
+
+class _Case(NamedTuple):
+    module: Module
+    arguments: tuple[Value, ...]
+    path: tuple[Call, ...] = ()
+
+
+def bisect(
+    module: Module,
+    *arguments: Value,
+    backend: str | Backend = "xla",
+    reference: str | Backend = "builtin",
+    rtol: float | None = None,
+    atol: float | None = None,
+    options: RunOptions | None = None,
+    on_test: Callable[[], object] = lambda: None,
+) -> Divergence | None:
+    """Where the two first differ beyond rounding, or None if their results agree."""
+    options = options or RunOptions()
+    judge = Judge(backend, reference, options, rtol, atol)
+    if not judge.disagreement(module, arguments):
+        return None
+    work = with_fake_constants(module, options.seed) if options.fake_constants else module.clone()
+    # Cutting and inlining keep an instruction's position, so that serves as its identity.
+    originals = list(module.instructions())
+    work.source = Source(module.source.file)
+    for number, each in enumerate(work.instructions()):
+        each.position = number
+    search = _Search(judge, originals, on_test)
+    case = _Case(work, arguments)
+    while True:
+        case = search.fewest(case, search.earliest(case))
+        if (inner := next(filter(search.fails, search.insides(case)), None)) is None:
+            break
+        case = inner
+    actual, expected = (
+        run(case.module, *case.arguments, backend=each, options=options)
+        for each in (backend, reference)
+    )
+    culprits = dict.fromkeys(
+        map(search.original, _working(case.module.entry) or [case.module.entry.root])
+    )
+    return Divergence(
+        Place(search.original(case.module.entry.root), case.path),
+        tuple(culprits),
+        Snapshot(case.module, case.arguments, expected),
+        compare(actual, expected, rtol=rtol, atol=atol),
+    )
+
+
+class _Search:
+    def __init__(
+        self, judge: Judge, originals: list[Instruction], on_test: Callable[[], object]
+    ) -> None:
+        self._judge = judge
+        self._originals = originals
+        self._on_test = on_test
+
+    def original(self, instruction: Instruction) -> Instruction:
+        return (
+            instruction if instruction.position is None else self._originals[instruction.position]
+        )
+
+    def fails(self, case: _Case) -> bool:
+        self._on_test()
+        try:
+            return self._judge.disagreement(case.module, case.arguments) is not None
+        except HloError:
+            return False  # a part that a backend cannot run tells nothing
+
+    def part(self, case: _Case, output: Instruction, inside: set[Instruction] | None) -> _Case:
+        module, inputs = cut([output], inside)
+        return _Case(module, values_of(inputs, case.arguments, self._judge.options), case.path)
+
+    def earliest(self, case: _Case) -> Instruction:
+        """An instruction that is wrong though its operands are right."""
+        wrong = case.module.entry.root
+        tested: set[Instruction] = set()
+        suspects = _ancestors(wrong)
+        while True:
+            if suspects:
+                probe = _middle(suspects)
+            elif untested := [
+                each for each in wrong.operands if each not in tested and _is_working(each)
+            ]:
+                probe = untested[0]  # a right value may have hidden a wrong one above it
+            else:
+                return wrong
+            tested.add(probe)
+            above = _ancestors(probe)
+            if self.fails(self.part(case, probe, None)):
+                remaining = set(suspects or above) - tested
+                wrong, suspects = probe, [each for each in above if each in remaining]
+            else:
+                cleared = {probe, *above}
+                suspects = [each for each in suspects if each not in cleared]
+
+    def fewest(self, case: _Case, wrong: Instruction) -> _Case:
+        """The smallest part above `wrong` that still fails on the inputs that it had."""
+        nearest_first = [wrong]
+        seen = {wrong}
+        for each in nearest_first:
+            fresh = [
+                operand
+                for operand in dict.fromkeys(each.operands)
+                if operand not in seen and _is_working(operand)
+            ]
+            seen.update(fresh)
+            nearest_first += fresh
+        count = 1
+        while not self.fails(best := self.part(case, wrong, set(nearest_first[:count]))):
+            if count >= len(nearest_first):
+                return case  # it fails only beside code that it does not depend on
+            count *= 2
+        inside = nearest_first[:count]
+        for each in reversed(inside[1:]):
+            trial = [other for other in inside if other is not each]
+            smaller = self.part(case, wrong, set(trial))
+            if len(_working(smaller.module.entry)) == len(
+                _working(best.module.entry)
+            ) or self.fails(smaller):
+                inside, best = trial, smaller
+        return best
+
+    def insides(self, case: _Case) -> Iterator[_Case]:
+        """The same work, one level of calls further in."""
+        working = _working(case.module.entry)
+        callers = [
+            each for each in working if each.opcode in ("call", "fusion", "while", "conditional")
+        ]
+        for caller in callers:
+            operands = values_of(caller.operands, case.arguments, self._judge.options)
+            for computation, arguments, iteration in self._calls(caller, operands):
+                called = self.original(computation.root).parent or computation
+                yield _Case(
+                    _alone(computation),
+                    arguments,
+                    (*case.path, Call(self.original(caller), called, iteration)),
+                )
+        flat = case.module.clone()
+        if len(working) > 1 and inline(
+            flat, lambda each: each.opcode == "call" and each.parent is flat.entry
+        ):
+            yield case._replace(module=flat)
+
+    def _calls(
+        self, caller: Instruction, operands: tuple[Value, ...]
+    ) -> Iterator[tuple[Computation, tuple[Value, ...], int | None]]:
+        called = caller.called_computations
+        if caller.opcode == "conditional":
+            on_pred = caller.operands[0].shape.element_type is ElementType.PRED
+            index = int(not operands[0]) if on_pred else int(operands[0])
+            index = index if 0 <= index < len(called) else len(called) - 1
+            yield called[index], (operands[index + 1],), None
+        elif caller.opcode != "while":
+            yield called[0], operands, None
+        else:
+            yield from self._iterations(caller, operands[0])
+
+    def _iterations(
+        self, loop: Instruction, state: Value
+    ) -> Iterator[tuple[Computation, tuple[Value, ...], int]]:
+        """The iterations whose results differ, each from the reference's own state."""
+        judge = self._judge
+        try:
+            condition, body = (
+                [
+                    compile(_alone(computation), each, judge.options)
+                    for each in (judge.backend, judge.reference)
+                ]
+                for computation in (loop["condition"], loop["body"])
+            )
+        except HloError:
+            return
+        iteration = 0
+        while True:
+            theirs, goes_on = (bool(each(state)) for each in condition)
+            if theirs != goes_on:
+                yield loop["condition"], (state,), iteration
+            if not goes_on:
+                return
+            actual, expected = (each(state) for each in body)
+            if not compare(actual, expected, rtol=judge.rtol, atol=judge.atol).matches:
+                yield loop["body"], (state,), iteration
+            state, iteration = expected, iteration + 1
+
+
+def _alone(computation: Computation) -> Module:
+    return cut([computation.root], inputs=computation.parameters).module
+
+
+def _is_working(instruction: Instruction) -> bool:
+    return instruction.opcode != "parameter" and not is_free(instruction)
+
+
+def _working(computation: Computation) -> list[Instruction]:
+    return list(filter(_is_working, computation.post_order()))
+
+
+def _ancestors(instruction: Instruction) -> list[Instruction]:
+    return list(filter(_is_working, post_order(instruction.operands, lambda each: each.operands)))
+
+
+def _middle(suspects: Sequence[Instruction]) -> Instruction:
+    """The suspect that depends on nearest to half of them. They are in post order."""
+    above: dict[Instruction, int] = {}  # as bit sets
+    for at, each in enumerate(suspects):
+        bits = 1 << at
+        for operand in each.operands:
+            bits |= above.get(operand, 0)
+        above[each] = bits
+    return min(suspects, key=lambda each: abs(2 * above[each].bit_count() - len(suspects)))

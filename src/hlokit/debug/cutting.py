@@ -1,0 +1,114 @@
+"""Cutting a set of instructions out of a computation, as a module that runs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from hlokit.backends.interface import RunOptions
+from hlokit.ir.computation import Computation
+from hlokit.ir.copying import map_calls
+from hlokit.ir.graph import post_order
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.module import Module
+from hlokit.ir.names import Names
+from hlokit.ir.shape import Shape
+from hlokit.ir.value import Value
+from hlokit.ops import OPS
+from hlokit.replay.running import run
+
+_KEPT_ATTRIBUTES = ("replica_count", "num_partitions", "frontend_attributes")
+
+
+class Cut(NamedTuple):
+    module: Module
+    inputs: list[Instruction]  # of the original: what each parameter stands for
+
+
+def cut(
+    outputs: Sequence[Instruction],
+    inside: Collection[Instruction] | None = None,
+    *,
+    inputs: Iterable[Instruction] = (),
+) -> Cut:
+    """A module that computes `outputs`, several of them as a tuple.
+
+    It holds what they need of `inside` (by default, everything) and the constants that those
+    read. Other operands become parameters, numbered after the `inputs` that the caller insists on.
+    """
+    computation = outputs[0]._owner()
+    original = computation.parent
+    assert original is not None
+
+    def is_kept(each: Instruction) -> bool:
+        if each.opcode == "parameter":
+            return False
+        # The state between a start and its done is no value that a caller could give.
+        return (
+            inside is None
+            or each in inside
+            or is_free(each)
+            or each.opcode.endswith(("-start", "-update"))
+        )
+
+    needed = set(post_order(outputs, lambda each: each.operands if is_kept(each) else ()))
+    order = [each for each in computation.post_order() if each in needed]
+    boundary = list(dict.fromkeys([*inputs, *(each for each in order if not is_kept(each))]))
+    copies = {each: parameter_for(each, number) for number, each in enumerate(boundary)}
+    for each in order:
+        if each not in copies:
+            copy = copies[each] = each.clone(*map(copies.__getitem__, each.operands))
+            copy._control_predecessors = tuple(
+                copies[earlier] for earlier in each.control_predecessors if earlier in copies
+            )
+    body = list(copies.values())
+    results = tuple(map(copies.__getitem__, outputs))
+    if len(results) > 1:
+        name = Names(each.name for each in original.instructions()).claim("outputs")
+        body.append(
+            Instruction(name, OPS["tuple"], Shape.tuple_of(each.shape for each in results), results)
+        )
+    entry = Computation(computation.name, body, body[-1] if len(results) > 1 else results[0])
+
+    callees = {each: each.clone() for each in post_order(entry.callees, lambda each: each.callees)}
+    module = Module(original.name, [*callees.values(), entry], entry)
+    for each in module.instructions():
+        map_calls(each, callees.__getitem__)
+    module.source, module.stack_frames = original.source, original.stack_frames
+    for name in _KEPT_ATTRIBUTES:
+        module[name] = original.attributes.get(name)
+    # The inside of a fusion is not code that a backend could run as it stands.
+    if original["is_scheduled"] and all(
+        each.opcode != "fusion" for each in original.call_graph()[computation]
+    ):
+        module["is_scheduled"] = True
+    return Cut(module, boundary)
+
+
+def parameter_for(instruction: Instruction, number: int) -> Instruction:
+    fields = ({"number": number}, instruction.metadata, instruction.position)
+    return Instruction(instruction.name, OPS["parameter"], instruction.shape, (), *fields)
+
+
+def is_free(instruction: Instruction) -> bool:
+    """Whether it says more as it is than a parameter in its place would."""
+    if instruction.opcode == "broadcast":
+        instruction = instruction.operands[0]
+    return instruction.opcode in ("constant", "iota", "after-all") and not instruction.operands
+
+
+def sinks(instructions: Sequence[Instruction]) -> list[Instruction]:
+    """Those that none of the others reads."""
+    read = {operand for each in instructions for operand in each.operands}
+    return [each for each in instructions if each not in read]
+
+
+def values_of(
+    instructions: Sequence[Instruction], arguments: Sequence[Value], options: RunOptions
+) -> tuple[Value, ...]:
+    """What they are when the builtin engine runs their computation on `arguments`."""
+    if not instructions:
+        return ()
+    module, inputs = cut(instructions)
+    result = run(module, *(arguments[each["number"]] for each in inputs), options=options)
+    return tuple(result) if len(instructions) > 1 else (result,)

@@ -1,0 +1,1 @@
+"""Shrinking a module while it stays interesting."""

@@ -1,0 +1,82 @@
+"""What the reducer shrinks: a module, with its arguments if it has real ones."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+
+from hlokit.backends.interface import RunOptions
+from hlokit.debug.cutting import values_of
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.literal import Literal
+from hlokit.ir.module import Module
+from hlokit.ir.value import Value
+from hlokit.ops import OPS
+from hlokit.replay.fake_data import fake_arguments
+
+_SOURCES = frozenset({"parameter", "constant", "opt-barrier", "tuple", "get-tuple-element"})
+_DECORATIONS = ("sharding", "frontend_attributes", "backend_config", "origin", "statistics")
+
+
+class Case:
+    """With no `arguments` of its own a case runs on fake ones, as `hlo run` would give it."""
+
+    def __init__(
+        self, module: Module, arguments: tuple[Value, ...] | None, options: RunOptions
+    ) -> None:
+        self.module = module
+        self.arguments = arguments
+        self.options = options
+
+    def copy(self) -> tuple[Case, Mapping[Instruction, Instruction]]:
+        """A case that may be edited, and the copy of each instruction."""
+        module = self.module.clone()
+        copies = dict(zip(self.module.instructions(), module.instructions()))
+        return Case(module, self.arguments, self.options), copies
+
+    @functools.cached_property
+    def actual_arguments(self) -> tuple[Value, ...]:
+        return (
+            fake_arguments(self.module, self.options.seed)
+            if self.arguments is None
+            else self.arguments
+        )
+
+    def values_of(self, instructions: Sequence[Instruction]) -> tuple[Value, ...]:
+        return values_of(instructions, self.actual_arguments, self.options)
+
+    @functools.cached_property
+    def cost(self) -> tuple[int, ...]:
+        """Each accepted candidate costs less than the last, so the search ends."""
+        instructions = list(self.module.instructions())
+        working = [each for each in instructions if each.opcode not in _SOURCES]
+        return (
+            sum(each.opcode in ("while", "conditional") for each in working),
+            len(working),
+            len(instructions),
+            sum(each.shape.nbytes for each in instructions),
+            sum(each.opcode == "constant" and each.shape.rank > 0 for each in instructions),
+            sum(bool(each.metadata) + len(decorations(each)) for each in instructions),
+        )
+
+
+def decorations(instruction: Instruction) -> list[str]:
+    return [name for name in _DECORATIONS if name in instruction.attributes]
+
+
+def frozen(module: Module, like: Instruction, value: Value) -> Instruction:
+    """Adds `value` to the entry, behind a barrier so that a compiler cannot fold it away."""
+    literal = Literal.from_value(value, like.shape)
+    constant = module.entry.add(
+        Instruction("data", OPS["constant"], like.shape, (), {"literal": literal})
+    )
+    return module.entry.add(Instruction("input", OPS["opt-barrier"], like.shape, (constant,)))
+
+
+def freeze_arguments(module: Module, arguments: Sequence[Value]) -> None:
+    """Puts the arguments into the module, so that its text alone reproduces a run."""
+    entry = module.entry
+    entry.set_root(entry.root)
+    for parameter, value in reversed(list(zip(entry.parameters, arguments))):
+        entry.replace(parameter, frozen(module, parameter, value))
+    module.forget_signature()

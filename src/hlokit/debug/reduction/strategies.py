@@ -1,0 +1,213 @@
+"""The ways of making a case smaller.
+
+A strategy names its sites in a case, and edits any number of them at once. It need not be careful:
+a candidate that does not verify, or is no smaller, is dropped before it is tested.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hlokit.debug.cutting import cut, is_free, parameter_for, sinks
+from hlokit.debug.reduction.case import Case, decorations, freeze_arguments
+from hlokit.debug.reduction.dimensions import shrink, sizes_in
+from hlokit.errors import EditError, HloError
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.literal import Literal
+from hlokit.ir.shape import Shape
+from hlokit.ops import OPS
+from hlokit.passes.inlining import inline
+from hlokit.passes.strip_metadata import strip_metadata
+from hlokit.passes.tuple_simplifier import tuple_simplifier
+
+_MOST_FROZEN_BYTES = 1 << 24  # past this, data in the text costs more than it helps
+
+
+class Strategy(NamedTuple):
+    name: str
+    sites: Callable[[Case], Sequence[Any]]
+    apply: Callable[[Case, Sequence[Any]], Case]
+
+
+def _is_frozen(instruction: Instruction) -> bool:
+    return instruction.opcode == "opt-barrier" and instruction.operands[0].opcode == "constant"
+
+
+def _removable(case: Case) -> list[Instruction]:
+    entry = case.module.entry
+    return [
+        each
+        for each in entry.post_order()
+        if not (each.opcode == "parameter" or is_free(each) or _is_frozen(each))
+        and not (each is entry.root and each.opcode == "tuple")
+    ]
+
+
+def _remove(case: Case, chosen: Sequence[Instruction]) -> Case:
+    """What the removed ones gave becomes inputs, with the values that they had if those can be
+    had; and what they alone read becomes outputs."""
+    going = set(chosen)
+    kept = [each for each in _removable(case) if each not in going]
+    if not kept:
+        return case
+    module, inputs = cut(sinks(kept), {*kept, *filter(_is_frozen, case.module.entry)})
+    if case.arguments is not None:
+        return Case(module, case.values_of(inputs), case.options)
+    if sum(each.shape.nbytes for each in inputs) <= _MOST_FROZEN_BYTES:
+        with contextlib.suppress(HloError):  # a module that crashes XLA need not run here either
+            freeze_arguments(module, case.values_of(inputs))
+    return Case(module, None, case.options)
+
+
+def _each(
+    name: str, is_site: Callable[[Instruction], object], edit: Callable[[Instruction], object]
+) -> Strategy:
+    """A strategy that edits instructions one by one, in any computation."""
+
+    def apply(case: Case, chosen: Sequence[Instruction]) -> Case:
+        edited, copies = case.copy()
+        for each in chosen:
+            with contextlib.suppress(EditError):
+                edit(copies[each])
+        return edited
+
+    return Strategy(name, lambda case: list(filter(is_site, case.module.instructions())), apply)
+
+
+def _whole(name: str, edit: Callable[[Any], object]) -> Strategy:
+    def apply(case: Case, _: Sequence[None]) -> Case:
+        edited, _copies = case.copy()
+        edit(edited.module)
+        return edited
+
+    return Strategy(name, lambda case: [None], apply)
+
+
+def _substitute(old: Instruction, new: Instruction) -> None:
+    computation = old._owner()
+    computation.set_root(computation.root)
+    computation.replace(old, new if new.parent else computation.add(new))
+
+
+def _alike_operands(instruction: Instruction) -> list[Instruction]:
+    return [each for each in instruction.operands if each.shape.plain is instruction.shape.plain]
+
+
+def _bypass(position: int) -> Strategy:
+    return _each(
+        "bypass instructions",
+        lambda each: _alike_operands(each)[position:],
+        lambda each: _substitute(each, _alike_operands(each)[position]),
+    )
+
+
+def _is_inner(instruction: Instruction) -> bool:
+    module = instruction.module
+    in_entry = module is not None and instruction.parent is module.entry
+    return (
+        not in_entry
+        and bool(instruction.operands)
+        and instruction.shape.is_array
+        and not is_free(instruction)
+    )
+
+
+def _make_constant(instruction: Instruction) -> None:
+    shape = instruction.shape
+    literal = Literal.from_value(np.ones((), shape.element_type.dtype))
+    one = Instruction(
+        "one", OPS["constant"], Shape.array(shape.element_type), (), {"literal": literal}
+    )
+    if shape.rank:
+        one = Instruction("ones", OPS["broadcast"], shape, (instruction._owner().add(one),))
+    _substitute(instruction, one)
+
+
+def _make_parameter(instruction: Instruction) -> None:
+    computation = instruction._owner()
+    _substitute(instruction, parameter_for(instruction, len(computation.parameters)))
+
+
+def _is_data(instruction: Instruction) -> bool:
+    module = instruction.module
+    in_entry = module is not None and instruction.parent is module.entry
+    return in_entry and (
+        _is_frozen(instruction) or (instruction.opcode == "constant" and instruction.shape.rank > 0)
+    )
+
+
+def _to_parameters(case: Case, chosen: Sequence[Instruction]) -> Case:
+    edited = _each("", _is_data, _make_parameter).apply(case, chosen)
+    edited.module.forget_signature()
+    if case.arguments is not None:
+        edited.arguments = case.arguments + case.values_of(chosen)
+    return edited
+
+
+def _run_once(branch: int, instruction: Instruction) -> None:
+    """A loop becomes one call of its body, and a conditional a call of one branch."""
+    if instruction.opcode == "while":
+        called, operand = instruction["body"], instruction.operands[0]
+    else:
+        called, operand = instruction.called_computations[branch], instruction.operands[branch + 1]
+    _substitute(
+        instruction,
+        Instruction(
+            instruction.name, OPS["call"], instruction.shape, (operand,), {"to_apply": called}
+        ),
+    )
+
+
+def _flatten(branch: int) -> Strategy:
+    def is_site(each: Instruction) -> bool:
+        if each.opcode == "while":
+            return branch == 0
+        return each.opcode == "conditional" and branch < len(each.called_computations)
+
+    return _each("flatten control flow", is_site, functools.partial(_run_once, branch))
+
+
+def _inline(case: Case, chosen: Sequence[Instruction]) -> Case:
+    edited, copies = case.copy()
+    inline(edited.module, {copies[each] for each in chosen}.__contains__)
+    return edited
+
+
+def _callers(case: Case) -> list[Instruction]:
+    return [each for each in case.module.instructions() if each.opcode in ("call", "fusion")]
+
+
+def _undecorate(instruction: Instruction) -> None:
+    for name in decorations(instruction):
+        instruction[name] = None
+
+
+def _shrinking(smaller: Callable[[int], int], *, from_end: bool = False) -> Strategy:
+    return Strategy(
+        "shrink dimensions",
+        lambda case: sizes_in(case.module),
+        lambda case, sizes: shrink(case, {size: smaller(size) for size in sizes}, from_end),
+    )
+
+
+STRATEGIES = (
+    _whole("strip metadata", strip_metadata),
+    Strategy("remove instructions", _removable, _remove),
+    *map(_flatten, range(8)),
+    Strategy("inline calls", _callers, _inline),
+    _whole("simplify tuples", tuple_simplifier),
+    *map(_bypass, range(2)),
+    _each("make constants", _is_inner, _make_constant),
+    _shrinking(lambda size: 1),
+    _shrinking(lambda size: size // 2),
+    _shrinking(lambda size: (size + 1) // 2, from_end=True),
+    Strategy(
+        "make parameters", lambda case: list(filter(_is_data, case.module.entry)), _to_parameters
+    ),
+    _each("strip attributes", decorations, _undecorate),
+)
