@@ -19,6 +19,7 @@ from hlokit.ir.element_type import ElementType
 from hlokit.ir.value import Array
 from hlokit.kernels.lifting import lift_trace
 from hlokit.kernels.tracing import Term, Trace, terms_of
+from hlokit.ops.elementwise import is_total_order
 
 _LEFT, _RIGHT, _BOTH = 1, 2, 3
 _MOST_KEYS = 8  # the table has three rows to the power of this
@@ -77,7 +78,7 @@ def _comparisons(comparator: Trace) -> dict[Term, tuple[Key, tuple[bool, ...]]] 
         left, right = term.operands[:: 1 if given[0] == _LEFT else -1]
         if forms[left] != forms[right] or left.element_type.is_complex:
             return None
-        is_total = left.element_type.is_float and term.instruction["type"] == "TOTALORDER"
+        is_total = is_total_order(term.instruction)
         key = keys.setdefault((forms[left], is_total), Key(left, is_total))
         holds = _HOLDS_WHEN[term.instruction["direction"]]
         found[term] = (key, holds if given[0] == _LEFT else holds[::-1])

@@ -17,6 +17,7 @@ from hlokit.kernels.conversion import Converter, converter, identity, scaled_to_
 from hlokit.kernels.numbers import choose, integer_type, total_order, working_type
 from hlokit.kernels.registry import Function, kernel
 from hlokit.kernels.structure import retyped
+from hlokit.ops.elementwise import is_total_order
 
 PRED = ElementType.PRED
 
@@ -80,7 +81,6 @@ _INEXACT: dict[str, Function] = {
     "exponential": np.exp,
     "is-finite": np.isfinite,
     "log": np.log,
-    "logistic": arithmetic.logistic,
     "sine": np.sin,
     "sinh": np.sinh,
     "sqrt": np.sqrt,
@@ -97,7 +97,8 @@ _FLOAT: dict[str, Function] = {
     "exponential-minus-one": np.expm1,
     "floor": np.floor,
     "log-plus-one": np.log1p,
-    "power": np.power,
+    "logistic": arithmetic.logistic,
+    "power": arithmetic.power,
     "remainder": np.fmod,
     "round-nearest-afz": arithmetic.round_half_away,
     "round-nearest-even": np.rint,
@@ -108,10 +109,10 @@ _FLOAT: dict[str, Function] = {
 _COMPLEX_FORMULAS: dict[str, Function] = {
     "atan2": arithmetic.complex_atan2,
     "cbrt": arithmetic.complex_cbrt,
-    "divide": np.divide,
+    "divide": arithmetic.complex_divide,
     "exponential-minus-one": arithmetic.complex_expm1,
     "log-plus-one": arithmetic.complex_log1p,
-    "logistic": arithmetic.logistic,
+    "logistic": arithmetic.complex_logistic,
     "power": arithmetic.complex_power,
     "rsqrt": arithmetic.complex_rsqrt,
     "sign": arithmetic.complex_sign,
@@ -163,13 +164,13 @@ def _elementwise(instruction: Instruction) -> Function:
     types = tuple([each.shape.element_type for each in instruction.operands])
     total = False
     if name == "compare":
-        name, total = instruction["direction"], instruction["type"] == "TOTALORDER"
+        name, total = instruction["direction"], is_total_order(instruction)
     shape = instruction.shape
     function = _typed(name, types, shape.element_type, total)
     if function is None:
         message = f"'{instruction.name}': {instruction.opcode} is not defined on {types[0]}"
         raise RunError(message, **instruction.locate())
-    if not shape.rank:
+    if not shape.rank and not types[0].is_complex:  # complex scalars order NaN their own way
         return _OPERATORS.get(function, function)
     return scaled_to_size(function, instruction, fills=isinstance(function, np.ufunc))
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from hlokit.errors import RunError
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Array, Value
@@ -116,6 +117,9 @@ def _gather(instruction: Instruction) -> Function:
         (axis, number) for number, axis in enumerate(mapped) if sizes[axis] < dimensions[axis]
     )
     axes = [axis for axis, _ in moving]
+    if len(set(axes)) < len(axes):  # XLA's verifier lets this pass, but it has no meaning
+        message = f"'{instruction.name}': start_index_map names one of operand_batching_dims"
+        raise RunError(message, **instruction.locate())
     places = [dimensions[axis] - sizes[axis] + 1 for axis in axes]
     clamped = [(number, count - 1) for (_, number), count in zip(moving, places)]
     offset_dims = instruction["offset_dims"]

@@ -18,6 +18,7 @@ from hlokit.kernels.lifting import Lifted, lift_leaves, lift_trace
 from hlokit.kernels.numbers import working_type
 from hlokit.kernels.registry import Called
 from hlokit.kernels.tracing import Term, Trace, terms_of, trace
+from hlokit.ops.elementwise import is_total_order
 
 _MONOIDS = ("add", "and", "maximum", "minimum", "multiply", "or", "xor")
 _ORDER_ONLY = frozenset("and compare maximum minimum not or parameter select xor".split())
@@ -137,7 +138,7 @@ def _only_orders(traced: Trace) -> bool:
     for term in terms_of(traced.results):
         if term.opcode not in _ORDER_ONLY:
             return False
-        if term.opcode == "compare" and term.instruction["type"] == "TOTALORDER":
+        if term.opcode == "compare" and is_total_order(term.instruction):
             return False
         if term.opcode in ("and", "not", "or", "xor") and term.element_type is not ElementType.PRED:
             return False

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from hlokit.ir.devices import ListedGroups
-from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.op import Attribute, Kind, Printed
 from hlokit.ir.shape import OMITTED, Shape
@@ -130,7 +129,7 @@ def _collective_broadcast(instruction: Instruction) -> Shape:
     if not instruction["has_dynamic_root"]:
         return shapes[0]
     expect.operand_count(instruction, max(len(shapes), 2), "with the roots last")
-    expect.compatible("the roots", roots, Shape.array(ElementType.S32, [len(data)]))
+    expect.sizes("the roots", roots, [len(data)])
     return one_or_tuple(data)
 
 

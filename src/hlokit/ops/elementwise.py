@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.op import Attribute, Kind
+from hlokit.ir.op import REQUIRED, Attribute, Kind
 from hlokit.ir.shape import Layout, Shape
 from hlokit.ops import expect
 from hlokit.ops.expect import ANY, COMPLEX, FLOAT, INTEGER, NUMBER, PRED, SIGNED, UNSIGNED, Types
 from hlokit.ops.registry import Rule, declare, declared
 from hlokit.ops.shapes import array, extents, merged, retyped, widest
-
-_IMPLICIT_BROADCAST = "add a broadcast, or read old HLO that leaves them out with --legacy"
 
 
 def _common(instruction: Instruction, allowed: Types) -> Shape:
@@ -21,15 +21,8 @@ def _common(instruction: Instruction, allowed: Types) -> Shape:
     for shape in rest:
         if shape is not first:
             expect.same_type("operand 1", shape, first)
-            hint = _IMPLICIT_BROADCAST if _broadcastable(first, shape) else ""
-            expect.sizes("operand 1", shape, first.dimensions, hint)
+            expect.sizes("operand 1", shape, first.dimensions)
     return merged(shapes, widest(shapes)) if rest else first
-
-
-def _broadcastable(a: Shape, b: Shape) -> bool:
-    if a.rank != b.rank:
-        return 0 in (a.rank, b.rank)
-    return all(m == n or 1 in (m, n) for m, n in zip(a.dimensions, b.dimensions))
 
 
 def _on(allowed: Types) -> Rule:
@@ -89,34 +82,32 @@ def _complex(instruction: Instruction) -> Shape:
     return retyped(shape, ElementType.C128 if wide else ElementType.C64)
 
 
-_ORDERS = {
-    "FLOAT": FLOAT | COMPLEX,
-    "TOTALORDER": FLOAT,
-    "SIGNED": SIGNED,
-    "UNSIGNED": PRED | UNSIGNED,
-}
+def _spelt(name: str, proto: str, spellings: str, default: Any = None) -> Attribute:
+    """A choice that protos hold as its spelling."""
+    choices = {each: each for each in spellings.split()}
+    return Attribute(name, Kind.CHOICE, proto, default, choices=choices)
 
 
 @declare(
     "compare",
     2,
-    Attribute(
-        "direction",
-        Kind.CHOICE,
-        "comparison_direction",
-        choices={name: name for name in ("EQ", "NE", "GE", "GT", "LE", "LT")},
-    ),
-    # Unset, it follows from the operands' element type.
-    Attribute(
-        "type", Kind.CHOICE, "comparison_type", None, choices={name: name for name in _ORDERS}
-    ),
+    _spelt("direction", "comparison_direction", "EQ NE GE GT LE LT", REQUIRED),
+    # Newer XLAs write `order` where older ones write `type`. Unset, both follow from the operands.
+    _spelt("type", "comparison_type", "FLOAT TOTALORDER SIGNED UNSIGNED"),
+    _spelt("order", "comparison_order", "TOTAL PARTIAL"),
     elementwise=True,
 )
 def _compare(instruction: Instruction) -> Shape:
     shape = _common(instruction, ANY)
-    if order := instruction["type"]:
-        expect.element_type(f"operands compared with type={order}", shape, _ORDERS[order])
+    if instruction["type"] == "FLOAT" or instruction["order"] == "PARTIAL":
+        expect.element_type("operands with a partial order", shape, FLOAT | COMPLEX)
     return retyped(shape, ElementType.PRED)
+
+
+def is_total_order(compare: Instruction) -> bool:
+    """Whether it compares floats in the total order, where NaNs and signed zeros have a place."""
+    order = compare["order"] or ("PARTIAL" if compare["type"] in (None, "FLOAT") else "TOTAL")
+    return order == "TOTAL" and compare.operands[0].shape.element_type.is_float
 
 
 @declare("clamp", 3, elementwise=True)

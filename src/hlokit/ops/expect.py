@@ -103,9 +103,9 @@ def rank(what: str, shape: Shape, wanted: int, *, or_more: bool = False) -> None
         raise breach("rank", f"the rank of {what}, {shape}", amount, shape.rank)
 
 
-def sizes(what: str, shape: Shape, wanted: Sequence[int], hint: str = "") -> None:
+def sizes(what: str, shape: Shape, wanted: Sequence[int]) -> None:
     if shape.dimensions != tuple(wanted):
-        raise breach("sizes", what, Shape.array(shape.element_type, wanted), shape.plain, hint)
+        raise breach("sizes", what, Shape.array(shape.element_type, wanted), shape.plain)
 
 
 def size(what: str, actual: object, wanted: object) -> None:

@@ -90,9 +90,8 @@ class _Roles(NamedTuple):
         expect.dimensions(self.collapsed, collapsed, operand.rank, ordered=True)
         if batching or paired:
             expect.dimensions(self.operand_batching, batching, operand.rank, ordered=True)
-            for name, numbers in ((self.collapsed, collapsed), (self.index_map, index_map)):
-                what = f"{self.operand_batching} with {name}"
-                expect.dimensions(what, batching + numbers, operand.rank)
+            what = f"{self.operand_batching} with {self.collapsed}"
+            expect.dimensions(what, batching + collapsed, operand.rank)
             expect.length(self.indices_batching, paired, len(batching))
             expect.dimensions(self.indices_batching, paired, indices.rank)
             what = f"{self.indices_batching} with index_vector_dim"
@@ -154,6 +153,9 @@ def _scatter(instruction: Instruction) -> Shape:
     expect.operand_count(instruction, 2 * count + 1, "as inputs, indices and an update for each")
     inputs, indices, updates = shapes[:count], shapes[count], shapes[count + 1 :]
     batch, spanned = _SCATTER.check(instruction, inputs[0], indices)
+    started = instruction["input_batching_dims"] + instruction["scatter_dims_to_operand_dims"]
+    what = "input_batching_dims with scatter_dims_to_operand_dims"
+    expect.dimensions(what, started, inputs[0].rank)
     places = instruction["update_window_dims"]
     expect.rank("the updates", updates[0], len(batch) + len(places))
     window = extents(updates[0], places)

@@ -23,6 +23,8 @@ def infer_shape(instruction: Instruction) -> Shape:
     such as the element type of a `convert`, and is not compared with the answer.
     """
     check_form(instruction)
+    for operand in instruction.operands:
+        check_shape(operand.shape)
     shape = instruction.op.rule(instruction)
     check_shape(shape)
     return shape

@@ -98,7 +98,9 @@ def check_attribute(attribute: Attribute, value: Any) -> None:
         return
     if kind in _TESTS and not _TESTS[kind](value):
         raise breach("attribute-type", attribute.name, kind.value, repr(value))
-    if attribute.choices:
+    if kind in (Kind.SHAPE, Kind.SHAPES):
+        check_shape(value if kind is Kind.SHAPE else Shape.tuple_of(value))
+    elif attribute.choices:
         for each in value if kind is Kind.CHOICES else (value,):
             if each not in attribute.choices:
                 raise breach("attribute-type", attribute.name, " or ".join(attribute.choices), each)

@@ -9,7 +9,6 @@ from hlokit.ir.shape import Shape
 from hlokit.ops import expect
 from hlokit.ops.control_flow import is_bound_part
 from hlokit.verifier.audit import Audit
-from hlokit.verifier.calls import check_thread
 
 _STARTED = ("all-gather", "all-reduce", "collective-permute", "copy")
 # A transfer may be carried round a loop, in its tuple, between its two halves.
@@ -37,13 +36,12 @@ def check(audit: Audit) -> None:
         for each in audit.each(opcode):
             audit.apply(_check_previous, each, wanted)
     for start in audit.each("async-start"):
-        audit.apply(check_thread, start, start["async_execution_thread"])
         audit.apply(_check_wrapped, start)
-        for each in chain(audit, start):
+        for each in _chain(audit, start):
             audit.apply(_check_against_start, each, start)
 
 
-def chain(audit: Audit, start: Instruction) -> list[Instruction]:
+def _chain(audit: Audit, start: Instruction) -> list[Instruction]:
     """The updates that follow an async-start, and its done."""
     found = [start]
     while found[-1].opcode != "async-done" and len(users := _users(found[-1])) == 1:
@@ -81,7 +79,7 @@ def _check_wrapped(start: Instruction) -> None:
     """On the main thread, what is made async is one instruction or a marked group."""
     called = start["calls"]
     marked = _GROUP_MARK in dict(start["frontend_attributes"])
-    if called.execution_thread != "main" or marked:
+    if start["async_execution_thread"] != "main" or marked:
         return
     for each in called:
         if each is not called.root and each.opcode not in ("parameter", "get-tuple-element"):

@@ -33,12 +33,12 @@ class Audit:
         try:
             rule(subject, *arguments)
         except VerifyError as error:
-            self.report(subject, error.with_traceback(None))
+            self.report(subject, error)
             return False
         return True
 
     def report(self, subject: Subject, error: VerifyError) -> None:
-        self._found.append((subject, error))
+        self._found.append((subject, error.with_traceback(None)))
 
     def conclude(self) -> None:
         """Raises the first error in the source, with the others attached."""

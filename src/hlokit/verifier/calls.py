@@ -16,8 +16,11 @@ def check(audit: Audit) -> None:
         if owners.setdefault(fused, fusion) is fusion:
             _check_fused(audit, fused)
         audit.apply(_check_owner, fusion, owners[fused], audit.module.entry)
+    # What an async-start calls is on the start's thread, whichever the computation states.
+    started = {each["calls"] for each in audit.each("async-start")}
     for each in audit.each("fusion while conditional"):
-        audit.apply(check_thread, each, each._owner().execution_thread)
+        if each.parent not in started:
+            audit.apply(_check_thread, each, each._owner().execution_thread)
     for each in audit.each("while conditional"):
         holders = [holder for holder in _holders(each) if holder not in audit.broken]
         audit.apply(check_agreement, each, holders)
@@ -45,7 +48,7 @@ def _check_fused(audit: Audit, fused: Computation) -> None:
             audit.report(each, expect.refusal("fusion-body", "it is in a fusion, and has no user"))
 
 
-def check_thread(instruction: Instruction, thread: str) -> None:
+def _check_thread(instruction: Instruction, thread: str) -> None:
     for called in instruction.called_computations:
         if called.execution_thread != thread:
             what = f"the execution thread of '{called.name}'"

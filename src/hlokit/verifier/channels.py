@@ -35,3 +35,6 @@ def _check_host_channel(instruction: Instruction, first: Instruction) -> None:
         what = f"a host transfer on the channel of '{first.name}'"
         wanted, found = (f"{each.opcode} of {each.shape}" for each in (first, instruction))
         raise expect.breach("channel", what, wanted, found)
+    if instruction["frontend_attributes"] != first["frontend_attributes"]:
+        message = f"it shares a host channel with '{first.name}', but not its frontend_attributes"
+        raise expect.refusal("channel", message)

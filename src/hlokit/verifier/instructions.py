@@ -6,6 +6,8 @@ attribute dicts, so most instructions of a real module repeat one that has alrea
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from hlokit.errors import VerifyError
 from hlokit.ir.computation import Computation
 from hlokit.ir.element_type import ElementType
@@ -15,6 +17,7 @@ from hlokit.ops.inference import check_instruction
 from hlokit.ops.well_formed import check_form, check_shape
 from hlokit.verifier import remarks, shardings, structure
 from hlokit.verifier.audit import Audit
+from hlokit.verifier.old_forms import legacy_hint
 
 
 def check(audit: Audit) -> None:
@@ -24,13 +27,13 @@ def check(audit: Audit) -> None:
     for computation in audit.module.computations:
         callers += _walk(computation, audit, passed)
     # A caller's rule reads the signatures of computations, so those are checked first.
-    named = [each for each in callers if audit.apply(_check_callees, each, audit)]
+    named = [each for each in callers if _apply(_check_callees, each, audit)]
     structure.check_recursion(audit, named)
     for each in named:
-        if not audit.broken.isdisjoint(each.called_computations):
-            continue
         key = (each.op, id(each._attributes), each.shape, *[o.shape for o in each._operands])
-        if key in passed or _check(each, audit):
+        if audit.broken and not audit.broken.isdisjoint(each.called_computations):
+            audit.broken.add(each)
+        elif key in passed or _apply(_check_rules, each, audit):
             passed.add(key)
             audit.sound[each.op.opcode].append(each)
 
@@ -52,7 +55,7 @@ def _walk(
         if op.opcode == "parameter":
             parameters.append(each)
         key = (op, id(each._attributes), each.shape, *[o.shape for o in each._operands])
-        if key in passed or _check(each, audit):
+        if key in passed or _apply(_check_rules, each, audit):
             passed.add(key)
             sound[op.opcode].append(each)
     if not (audit.broken.isdisjoint(parameters) and structure.check_numbers(audit, parameters)):
@@ -69,11 +72,18 @@ def _check_callees(instruction: Instruction, audit: Audit) -> None:
             )
 
 
-def _check(instruction: Instruction, audit: Audit) -> bool:
-    if _has_usable_operands(instruction) and audit.apply(_check_rules, instruction, audit):
-        return True
-    audit.broken.add(instruction)
-    return False
+def _apply(
+    rule: Callable[[Instruction, Audit], None], instruction: Instruction, audit: Audit
+) -> bool:
+    try:
+        rule(instruction, audit)
+    except VerifyError as error:
+        audit.broken.add(instruction)
+        if _has_usable_operands(instruction):
+            error.message += legacy_hint(instruction) if error.rule != "shape" else ""
+            audit.report(instruction, error)
+        return False
+    return True
 
 
 def _has_usable_operands(instruction: Instruction) -> bool:

@@ -79,8 +79,9 @@ def _check_listed(sharding: Sharding, tiles: int, devices: int | None) -> None:
         return
     if len(set(listed)) < count:
         raise expect.breach(_RULE, "the devices of the sharding", "none twice", listed)
-    if devices is not None and not 0 <= min(listed) <= max(listed) < devices:
-        raise expect.breach(_RULE, "the devices of the sharding", f"0 to {devices - 1}", listed)
+    if min(listed) < 0 or (devices is not None and max(listed) >= devices):
+        wanted = "0 or more" if devices is None else f"0 to {devices - 1}"
+        raise expect.breach(_RULE, "the devices of the sharding", wanted, listed)
 
 
 def check_agreement(instruction: Instruction, others: Sequence[Instruction]) -> None:

@@ -17,6 +17,8 @@ from hlokit.ir.shape import OMITTED, Shape
 from hlokit.ops import OPS
 
 _MOST_SUGGESTED = 5000  # candidates for a misspelt name: comparing each is slow
+# XLA's parser passes over the shape written for these, and takes the one that follows.
+_CORRECTED = {*"add-dependency after-all infeed outfeed recv recv-done send send-done".split()}
 
 
 class Reference(NamedTuple):
@@ -153,18 +155,29 @@ class Assembly:
         module.source = self.scanner.source
         return module
 
-    def infer_shapes(self, module: Module) -> None:
-        if not self.infers:
-            return
+    def infer_shapes(self, module: Module, *, corrects: bool) -> dict[str, int | None]:
+        """Fills in omitted shapes. Gives a warning for each written one that it `corrects`."""
+        corrected = _CORRECTED if corrects and "token[]" in self.scanner.text else ()
+        warnings: dict[str, int | None] = {}
+        if not (self.infers or corrected):
+            return warnings
         from hlokit.ops.inference import infer_shape
 
-        for instruction in module.instructions():
-            if instruction.shape is OMITTED:
-                try:
-                    instruction.shape = infer_shape(instruction)
-                except VerifyError as error:
-                    message = f"cannot infer the shape of '{instruction.name}': {error.message}"
-                    raise self.scanner.error(message, instruction.position) from None
+        for each in module.instructions():
+            if (written := each.shape) is not OMITTED and each.op.opcode not in corrected:
+                continue
+            try:
+                shape = infer_shape(each)
+            except VerifyError as error:
+                if written is not OMITTED:
+                    continue  # the verifier's to report
+                message = f"cannot infer the shape of '{each.name}': {error.message}"
+                raise self.scanner.error(message, each.position) from None
+            if shape.plain is not written.plain:
+                each.shape = shape
+                if written is not OMITTED:
+                    warnings[f"'{each.name}' is read as {shape}, not {written}"] = each.position
+        return warnings
 
     def check_claims(self) -> None:
         for subject, shape, position in self.claims:

@@ -18,6 +18,7 @@ NEVER_WRAPPED = (
     *("all-gather", "all-reduce", "collective-permute", "copy", "send", "recv"),  # have their own
     *("parameter", "constant", "async-start", "async-update", "async-done"),
 )
+_ALIASING = "output_to_operand_aliasing"
 _SHARED = ("origin", "backend_config", "frontend_attributes", "statistics")
 
 
@@ -92,7 +93,8 @@ def _wrapped_computation(assembly: Assembly, chain: list[Instruction]) -> Comput
     for each in chain:
         parts = each.shape.tuple_shapes
         if each.opcode == "async-done":
-            result = each.shape
+            result, last = each.shape, each.operands[0].shape.at([0])
+            shapes = last.tuple_shapes if last else ()
         elif len(parts) > 1 and parts[0].is_tuple:
             shapes, result = parts[0].tuple_shapes, parts[1]
         else:
@@ -105,11 +107,15 @@ def _wrapped_computation(assembly: Assembly, chain: list[Instruction]) -> Comput
     )
     outer = {each.name for each in COMMON}.union(start.op.outer.attributes).difference(_SHARED)
     outer -= {"calls", "result_accuracy"}
+    if _ALIASING in op.attributes:  # where both could take it, it is the wrapped op's
+        outer.remove(_ALIASING)
     attributes = {k: v for k, v in start.attributes.items() if k not in outer}
     root = Instruction(
         names.claim(op.opcode), op, result, parameters, attributes, start.metadata, start.position
     )
     assembly.early_callers.append(root)
+    if _ALIASING in attributes:
+        start[_ALIASING] = None
     thread = start["async_execution_thread"]
     return Computation(
         WRAPPED_NAME, (*parameters, root), root, execution_thread=thread, position=start.position

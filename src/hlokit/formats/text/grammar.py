@@ -56,6 +56,7 @@ class Grammar:
         self.warnings: dict[str, int | None] = {}  # each once, where it first applies
         self._lines = Lines(self.instruction_attributes)
         self._has_shorthand = False
+        self._is_old = False
 
     def module(self) -> Module:
         scanner, assembly = self.scanner, self.assembly
@@ -70,7 +71,7 @@ class Grammar:
                 self.computation()
         module = assembly.close(name, attributes)
         module.position, module.stack_frames = start, stack_frames
-        assembly.infer_shapes(module)
+        self.warnings |= assembly.infer_shapes(module, corrects=not self._is_old)
         assembly.check_claims()
         return module
 
