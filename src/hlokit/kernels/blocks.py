@@ -51,7 +51,7 @@ def blocks(dimensions: Sequence[int], limit: int = BLOCK) -> list[Block]:
 
 def in_parallel(work: Callable[[_Item], object], items: Sequence[_Item]) -> None:
     """Calls `work` on each item. Threads last only for the call, so a fork finds none missing."""
-    count = min(THREADS.get() or _cores(), len(items) // _LEAST_BLOCKS_A_THREAD)
+    count = min(thread_count(), len(items) // _LEAST_BLOCKS_A_THREAD)
     pending = iter(items)
     failures: list[BaseException] = []
 
@@ -135,5 +135,7 @@ def _within(block: Block, operand: Array) -> Block:
     return tuple(part if size > 1 else slice(1) for part, size in zip(block, operand.shape))
 
 
-def _cores() -> int:
+def thread_count() -> int:
+    if threads := THREADS.get():
+        return threads
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

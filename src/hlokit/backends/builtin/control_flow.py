@@ -51,6 +51,7 @@ def _while(program: Program, instruction: Instruction) -> Action:
         progress = [instruction, 0]
         device.loops.append(progress)
         iteration = 0
+        promotion = program.native.watch(instruction)
         while True:
             device.check_deadline(instruction)  # a body may have no steps at all
             verdict = state.copy()
@@ -59,6 +60,9 @@ def _while(program: Program, instruction: Instruction) -> Action:
                 break
             yield device.call(instruction, body, state, iteration)
             progress[1] = iteration = iteration + 1
+            if promotion and (rest := promotion(iteration, state[0])):
+                device.loops.pop()
+                return (yield from rest(device, state))
         device.loops.pop()
         return state.pop()
 

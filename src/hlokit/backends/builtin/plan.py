@@ -10,7 +10,7 @@ from hlokit.backends.builtin.devices.regions import on_every_device
 from hlokit.backends.builtin.dynamic import is_static, specialising
 from hlokit.backends.builtin.machine import failure
 from hlokit.backends.builtin.ordering import execution_order
-from hlokit.backends.builtin.steps import Action, engine_action
+from hlokit.backends.builtin.steps import Action, Work, engine_action
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Value
@@ -18,14 +18,6 @@ from hlokit.kernels.registry import build_kernel
 
 if TYPE_CHECKING:
     from hlokit.backends.builtin.program import Program
-
-
-class Work(NamedTuple):
-    """`action` gives the value of `instruction` from the values of `inputs`."""
-
-    instruction: Instruction
-    inputs: tuple[Instruction, ...]
-    action: Action
 
 
 class Step(NamedTuple):
@@ -47,7 +39,11 @@ class Plan(NamedTuple):
 
 def make_plan(program: Program, computation: Computation) -> Plan:
     order = execution_order(computation, program.must_run)
-    work = [_work(program, each) for each in order if not _is_given(program, each)]
+    work = [
+        each if isinstance(each, Work) else _work(program, each)
+        for each in program.native.arrange(computation, order)
+        if isinstance(each, Work) or not _is_given(program, each)
+    ]
     return assemble(program, computation, work)
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextvars
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from hlokit.backends.builtin.custom_calls import check_targets
 from hlokit.backends.builtin.devices.regions import Regions
 from hlokit.backends.builtin.machine import Device, Run, drive, frame
+from hlokit.backends.builtin.native.tier import NativeTier
 from hlokit.backends.builtin.plan import Plan, make_plan
 from hlokit.backends.builtin.steps import load_families
 from hlokit.backends.interface import Observer, RunOptions
@@ -48,12 +50,17 @@ class Program:
             self._find_watched()
         self._effectful = module.effectful_instructions()
         self._plans: dict[Computation, Plan] = {}
+        self.native = NativeTier(self)
         check_targets(self)
 
     def plan(self, computation: Computation) -> Plan:
-        if computation not in self._plans:
-            self._plans[computation] = make_plan(self, computation)
-        return self._plans[computation]
+        if (plan := self._plans.get(computation)) is None:
+            plan = self._plans[computation] = make_plan(self, computation)
+        return plan
+
+    def forget_plans(self, computations: Iterable[Computation]) -> None:
+        for computation in computations:
+            self._plans.pop(computation, None)
 
     def must_run(self, instruction: Instruction) -> bool:
         """Whether it runs even if nothing reads its result."""

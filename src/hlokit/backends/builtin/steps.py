@@ -35,6 +35,14 @@ class Action(NamedTuple):
     shows_itself: bool = False  # to the observer, as one that runs on several devices must
 
 
+class Work(NamedTuple):
+    """`action` gives the value of `instruction` from the values of `inputs`."""
+
+    instruction: Instruction
+    inputs: tuple[Instruction, ...]
+    action: Action
+
+
 ActionBuilder = Callable[["Program", Instruction], Action | None]
 
 # Of two builders for one opcode, the one from the earlier family is asked first.

@@ -1,0 +1,258 @@
+"""Writes a region's LLVM module: its kernels in order, its loops and branches, and its memory."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+from hlokit.backends.builtin.native import elements, runtime
+from hlokit.backends.builtin.native.assembly import Code, Register
+from hlokit.backends.builtin.native.buffers import ALIGNMENT, MOST_ON_STACK, Buffer, arrange
+from hlokit.backends.builtin.native.evaluation import Evaluator
+from hlokit.backends.builtin.native.fusion import Kernel, Schedule
+from hlokit.backends.builtin.native.graph import Block, Form, Node
+from hlokit.backends.builtin.native.kernels import KernelWriter
+from hlokit.backends.builtin.native.offsets import Offset
+
+_MOST_INLINE = 256  # elements: a larger kernel is a function, which equal kernels share
+_COPY_PIECE = 1 << 17  # bytes that one task copies
+
+
+class Compiled(NamedTuple):
+    """The function's arrays are the block's given nodes, then `extras`, then scratch memory."""
+
+    text: str
+    extras: list[Node]  # large constants, and blanks for results
+    results: list[int]  # the array that each result is
+    scratch_bytes: int
+
+
+class RegionWriter:
+    """`donated` are the given nodes that may be overwritten."""
+
+    def __init__(self, block: Block, donated: Container[Node]) -> None:
+        self.block = block
+        self.donated = donated
+        self.schedule = Schedule(block)
+        self.code = Code()
+        self.buffers: dict[Node, Buffer] = {}
+        self.made: list[Buffer] = []
+        self.arrays = list(block.given)
+        self.functions: dict[str, str] = {}  # from each text to its name
+        self.globals: list[str] = []
+        self.clock = 0
+        self.work = 0  # instructions that what has been written executes, counting loops once
+        self.depth = 0  # of loops
+        self.most_pointers = 2
+
+    def write(self) -> Compiled:
+        for at, node in enumerate(self.block.given):
+            self.buffers[node] = self._at(f"%array{at}", node, is_ours=node in self.donated)
+        self._run(self.block, self.donated)
+        numbers: dict[Node, int] = {}
+        for node in dict.fromkeys(self.block.results):
+            buffer, blank = self._buffer(node), self.block.blank(node.type, node.size)
+            if buffer.place is None and buffer.nbytes > MOST_ON_STACK:
+                buffer.place = self._array(blank)
+            elif not (buffer.place or "").startswith("%array"):
+                self._copy(buffer, buffer := self._at(self._array(blank), node))
+            assert buffer.place is not None
+            numbers[node] = int(buffer.place.removeprefix("%array"))
+        scratch_bytes = self._place_buffers()
+        self.code.prologue.append(f"%pointers = alloca [{self.most_pointers} x ptr]")
+        functions = (f"define internal void {name}{text}" for text, name in self.functions.items())
+        main = runtime.entry(self.code, len(self.arrays))
+        text = "\n".join((elements.DECLARATIONS, *self.globals, *functions, main))
+        results = [numbers[node] for node in self.block.results]
+        return Compiled(text, self.arrays[len(self.block.given) :], results, scratch_bytes)
+
+    def _array(self, node: Node) -> str:
+        self.arrays.append(node)
+        return f"%array{len(self.arrays) - 1}"
+
+    def _new(self, node: Node, *, is_ours: bool = True) -> Buffer:
+        pointer = self.code.named(self.code.fresh("%buffer"), "ptr")
+        self.made.append(Buffer(pointer, node.nbytes, self.clock, is_ours=is_ours))
+        return self.made[-1]
+
+    def _at(self, place: str, node: Node, *, is_ours: bool = True) -> Buffer:
+        buffer = self._new(node, is_ours=is_ours)
+        buffer.place = place
+        return buffer
+
+    def _buffer(self, node: Node) -> Buffer:
+        """Where a stored node is, which counts as a use."""
+        if node.form is Form.BLANK:
+            return self._new(node)
+        if node not in self.buffers:
+            self.buffers[node] = self._at(self._constant(node), node, is_ours=False)
+        self.buffers[node].last_used = self.clock
+        return self.buffers[node]
+
+    def _constant(self, node: Node) -> str:
+        if node.nbytes > MOST_ON_STACK:
+            return self._array(node)
+        name, data = self.code.fresh("@constant"), "".join(f"\\{byte:02x}" for byte in node.detail)
+        self.globals.append(f'{name} = private constant [{node.nbytes} x i8] c"{data}", align 16')
+        return name
+
+    def _place_buffers(self) -> int:
+        large = [each for each in self.made if not each.place and each.nbytes > MOST_ON_STACK]
+        offsets, end = arrange(large, runtime.PROGRESS_BYTES)
+        for buffer in self.made:  # one that became another was made after it
+            if buffer.place or buffer in offsets:
+                place = f"ptr {buffer.place or '%scratch'}, i64 {offsets.get(buffer, 0)}"
+                self.code.prologue.append(f"{buffer.pointer.name} = getelementptr i8, {place}")
+            else:
+                room = f"alloca [{buffer.nbytes} x i8], align 16"
+                self.code.prologue.append(f"{buffer.pointer.name} = {room}")
+        return end + ALIGNMENT
+
+    def _run(self, block: Block, lent: Container[Node]) -> None:
+        """`lent` are the nodes that the block may overwrite, besides those that it computes."""
+        kernels = self.schedule.kernels[block]
+        last = {node: kernel for kernel in kernels for node in (*kernel.reads, *kernel.takes)}
+        for kernel in kernels[:-1]:
+            node, taken, left = kernel.nodes[0], [], Counter(kernel.takes)
+            for target in kernel.takes:
+                left[target] -= 1
+                is_own = target in lent or (target.block is block and target.form is not Form.GIVEN)
+                # Branches look after their targets as they do after their own nodes.
+                is_read = target in kernel.reads and node.form is not Form.CONDITIONAL
+                is_free = is_own and last[target] is kernel and not left[target] and not is_read
+                taken.append(self._take(target, is_free))
+            self.clock += 1
+            if node.form is Form.WHILE:
+                self._while(node, taken)
+            elif node.form is Form.CONDITIONAL:
+                self._conditional(node, taken)
+            else:
+                self._kernel(kernel, taken)
+            for each in kernel.reads:
+                if each in self.buffers:
+                    self.buffers[each].last_used = self.clock
+        self.clock += 1
+
+    def _take(self, node: Node, is_free: bool) -> Buffer:
+        """A buffer with the node's value that may be overwritten."""
+        self.clock += 1
+        buffer = self._buffer(node)
+        if node.form is not Form.BLANK and not (is_free and buffer.is_ours):
+            self._copy(buffer, buffer := self._new(node))
+        return buffer
+
+    def _copy(self, source: Buffer, to: Buffer) -> None:
+        source.last_used = to.last_used = self.clock
+        self.work += source.nbytes // 16
+        if source.nbytes < 4 * _COPY_PIECE:
+            self.code.emit(runtime.copy(to.pointer, source.pointer, f"i64 {source.nbytes}"))
+            return
+        code = Code()
+        start = code.named("%task", "i64") * _COPY_PIECE
+        count = (start.like(source.nbytes) - start).intrinsic("umin", _COPY_PIECE)
+        ends = [
+            code.pure("ptr", 1, f"getelementptr i8, {_passed(code, at)}, {start}") for at in (0, 1)
+        ]
+        code.emit(runtime.copy(ends[0], ends[1], str(count)))
+        self._call(code, [to, source], -(-source.nbytes // _COPY_PIECE), _COPY_PIECE // 16)
+
+    def _kernel(self, kernel: Kernel, taken: Sequence[Buffer]) -> None:
+        for node in kernel.nodes[0].parts or kernel.nodes:
+            self.buffers[node] = taken[0] if taken else self._new(node)
+            if kernel.is_plain:
+                in_step = (each for each, is_in_step in kernel.reads.items() if is_in_step)
+                self.buffers[node].may_replace = {self.buffers.get(each) for each in in_step}
+        writer = KernelWriter(kernel.nodes, self.schedule.stored)
+        self.work += writer.work
+        if writer.size <= _MOST_INLINE and writer.tasks == 1:
+            writer.write(self.code, lambda node: self._buffer(node).pointer)
+            return
+        code = Code()
+        passed: dict[Node, int] = {}
+        task = code.named("%task", "i64")
+        writer.write(code, lambda node: _passed(code, passed.setdefault(node, len(passed))), task)
+        buffers = list(map(self._buffer, passed))
+        self._call(code, buffers, writer.tasks, writer.work // writer.tasks, writer.is_ordered)
+
+    def _call(
+        self, body: Code, buffers: Sequence[Buffer], tasks: int, work: int, in_order: bool = False
+    ) -> None:
+        text = f"(ptr %pointers, i64 %task) noinline nounwind {body.text('ret void')}"
+        name = self.functions.setdefault(text, f"@kernel{len(self.functions)}")
+        self.most_pointers = max(self.most_pointers, len(buffers))
+        for at, buffer in enumerate(buffers):
+            slot = self.code.ordered("ptr", 1, f"getelementptr ptr, ptr %pointers, i64 {at}")
+            self.code.emit(f"store {buffer.pointer}, {slot}")
+        if tasks == 1:
+            self.code.emit(f"call void {name}(ptr %pointers, i64 0)")
+        else:
+            runtime.share_out(self.code, name, tasks, work, in_order=in_order)
+
+    def _scalar(self, node: Node) -> Register:
+        is_loaded = self.schedule.stored.__contains__
+        evaluator = Evaluator(self.code, is_loaded, lambda each: self._buffer(each).pointer)
+        with self.code.fence():
+            return evaluator.value(node, Offset())
+
+    def _while(self, node: Node, state: Sequence[Buffer]) -> None:
+        condition, body, number = node.detail
+        for nodes in (condition.given, body.given, node.parts):
+            self.buffers.update(zip(nodes, state))
+        code, label, before = self.code, self.code.fresh("W"), self.work
+        progress = runtime.Progress(code, self.depth, number)
+        self.depth += 1
+        code.emit(f"br label %{label}", f"{label}:")
+        self._run(condition, ())
+        going = self._scalar(condition.results[0])
+        code.emit(f"br {going}, label %{label}.body, label %{label}.out", f"{label}.body:")
+        self._run(body, set(body.given))
+        self._deliver(body.results, state)
+        progress.advance(self.work - before + len(body.nodes) + 4)
+        code.emit(f"br label %{label}", f"{label}.out:")
+        progress.end()
+        self.depth -= 1
+
+    def _conditional(self, node: Node, taken: Sequence[Buffer]) -> None:
+        branches, heirs = node.detail
+        index = self._scalar(node.operands[0])
+        inherited = dict(zip(heirs, taken))
+        places = [inherited.get(at) or self._new(part) for at, part in enumerate(node.parts)]
+        outside = {each: self.buffers[each] for each in node.targets if each in self.buffers}
+        self.buffers.update(zip(node.targets, taken))
+        code, label = self.code, self.code.fresh("C")
+        cases = " ".join(f"i32 {at}, label %{label}.{at}" for at in range(len(branches) - 1))
+        code.emit(f"switch {index}, label %{label}.{len(branches) - 1} [{cases}]")
+        for at, branch in enumerate(branches):
+            code.emit(f"{label}.{at}:")
+            self._run(branch, node.targets)
+            self._deliver(branch.results, places)
+            code.emit(f"br label %{label}")
+        code.emit(f"{label}:")
+        self.buffers.update(outside)
+        self.buffers.update(zip(node.parts, places))
+
+    def _deliver(self, results: Sequence[Node], places: Sequence[Buffer]) -> None:
+        """Puts each result in its place, though the places may hold one another's results."""
+        moves = []
+        for node, place in zip(results, places):
+            if (buffer := self._buffer(node)) is not place and buffer in places:
+                self._copy(buffer, buffer := self._new(node))
+            moves.append((buffer, place))
+        self.clock += 1
+        for buffer, place in moves:
+            if buffer is not place and buffer.can_become(place):
+                buffer.place = place.pointer.name
+            elif buffer is not place:
+                self._copy(buffer, place)
+        for place in places:
+            place.last_used = self.clock
+
+
+def _passed(code: Code, at: int) -> Register:
+    """A pointer that a kernel's function is given. Its load is placed at the function's top."""
+    pointer = code.named(f"%p{at}", "ptr")
+    line = f"%s{at} = getelementptr ptr, ptr %pointers, i64 {at}\n%p{at} = load ptr, ptr %s{at}"
+    if line not in code.prologue:
+        code.prologue.append(line)
+    return pointer

@@ -1,0 +1,247 @@
+"""The native tier's own small language, into which a region of HLO is lowered.
+
+An array here is a flat run of elements, so a reshape is nothing at all. One kind of node, the
+view, does all other reading, and one, the update, all other writing. Calls and tuples are gone.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hlokit.ir.element_type import ElementType
+
+
+class Form(enum.Enum):
+    """What a node is, and what its `detail` holds."""
+
+    GIVEN = "a region's input, a loop's state or a reducer's parameter"
+    CONSTANT = "bytes"
+    BLANK = "memory that updates will fill"
+    IOTA = "each element's offset"
+    MAP = "an opcode and its attributes, applied to each element"
+    VIEW = "Access; the operands are the source and the starts"
+    UPDATE = "Update; the operands are the target, the source and the starts"
+    REDUCE = "Reduce; the operands are the sources and as many initial values"
+    WHILE = "Loop; the operands are the initial state"
+    CONDITIONAL = "Branches; the operands are the index and the targets"
+    PART = "one result of its operand, which has several"
+
+    __hash__ = object.__hash__
+
+
+_TARGETS = {Form.UPDATE: slice(1), Form.WHILE: slice(None), Form.CONDITIONAL: slice(1, None)}
+
+
+class Axis(NamedTuple):
+    size: int
+    stride: int
+
+
+class Start(NamedTuple):
+    """An index known only at run time, which is kept between 0 and `most`."""
+
+    stride: int
+    most: int
+
+
+class Access(NamedTuple):
+    """A strided walk over an array. Its starts are arrays with an element for each step."""
+
+    axes: tuple[Axis, ...]
+    offset: int = 0
+    starts: tuple[Start, ...] = ()
+
+    @staticmethod
+    def of(
+        axes: Iterable[tuple[int, int]], offset: int = 0, starts: Iterable[Start] = ()
+    ) -> Access:
+        """With as few axes as will do."""
+        merged: list[Axis] = []
+        for size, stride in axes:
+            if merged and merged[-1].stride == size * stride:
+                merged[-1] = Axis(merged[-1].size * size, stride)
+            elif size != 1:
+                merged.append(Axis(size, stride))
+        return Access(tuple(merged), offset, tuple(starts))
+
+    @property
+    def size(self) -> int:
+        return math.prod(axis.size for axis in self.axes)
+
+
+class Combiner(NamedTuple):
+    """A function of scalars, from the accumulated values and then the new ones."""
+
+    parameters: tuple[Node, ...]
+    results: tuple[Node, ...]
+
+
+class Update(NamedTuple):
+    access: Access
+    window: int  # how many consecutive elements of the source share their starts
+    combiner: Combiner | None = None  # a scatter's, which drops a window that is out of range
+
+
+class Reduce(NamedTuple):
+    """Folds each run of `length` elements."""
+
+    length: int
+    combiner: Combiner
+    identity: float | None  # where there is one, the fold may be done in any order
+
+
+class Loop(NamedTuple):
+    condition: Block
+    body: Block
+    number: int  # by which a timeout finds its instruction
+
+
+class Branches(NamedTuple):
+    blocks: tuple[Block, ...]
+    heirs: tuple[int, ...]  # for each target, the result that some branch makes out of it
+
+
+class Block:
+    """A place where nodes run: a region, a loop's condition or body, or a branch."""
+
+    def __init__(self, parent: Block | None = None, *, repeats: bool = False) -> None:
+        self.parent = parent
+        self.depth: int = parent.depth + 1 if parent else 0
+        # Work that does not need a loop's state moves out of it, but none moves out of a branch.
+        self.floor: Block = parent.floor if parent and repeats else self
+        self.repeats = repeats
+        self.nodes: list[Node] = []
+        self.known: dict[Hashable, Node] = {}
+        self.given: Sequence[Node] = ()
+        self.results: Sequence[Node] = ()
+
+    def add(
+        self,
+        form: Form,
+        element_type: ElementType,
+        size: int,
+        operands: Sequence[Node] = (),
+        detail: Any = None,
+    ) -> Node:
+        """A node that computes a value; the same node, if it is asked for again."""
+        block = self.floor
+        for operand in operands:
+            if operand.block.depth > block.depth:
+                block = operand.block
+        key = (form, element_type, size, tuple(operands), detail)
+        if (node := block.known.get(key)) is None:
+            node = block.known[key] = block.place(*key)
+        return node
+
+    def place(
+        self,
+        form: Form,
+        element_type: ElementType,
+        size: int,
+        operands: Sequence[Node] = (),
+        detail: Any = None,
+    ) -> Node:
+        """A new node in this very block."""
+        self.nodes.append(Node(form, element_type, size, tuple(operands), detail, self))
+        return self.nodes[-1]
+
+    def take(self, arrays: Iterable[tuple[ElementType, int]]) -> Sequence[Node]:
+        """What the block is given, of these types and sizes."""
+        self.given = [self.place(Form.GIVEN, *each) for each in arrays]
+        return self.given
+
+    def map(
+        self, opcode: str, *operands: Node, to: ElementType | None = None, using: Iterable[Any] = ()
+    ) -> Node:
+        """`to` is the result's type, if it is not the last operand's; `using` are attributes."""
+        to, size, detail = to or operands[-1].type, operands[-1].size, (opcode, *using)
+        if all(each.repeats_one for each in operands):
+            scalars = [each.operands[0] for each in operands]
+            return self.repeat(self.add(Form.MAP, to, 1, scalars, detail), size)
+        return self.add(Form.MAP, to, size, operands, detail)
+
+    def convert(self, node: Node, to: ElementType) -> Node:
+        if node.size == 0:
+            return self.blank(to, 0)
+        return node if node.type is to else self.map("convert", node, to=to)
+
+    def blank(self, element_type: ElementType, size: int) -> Node:
+        return self.add(Form.BLANK, element_type, size)
+
+    def scalar(self, element_type: ElementType, number: float) -> Node:
+        data = np.array(number, element_type.dtype).tobytes()
+        return self.add(Form.CONSTANT, element_type, 1, (), data)
+
+    def view(self, source: Node, access: Access, starts: Sequence[Node] = ()) -> Node:
+        if access.size == 0:
+            return self.blank(source.type, 0)
+        if source.repeats_one:
+            source = source.operands[0]
+        if source.size == 1:
+            access, starts = Access.of([(access.size, 0)]), ()
+        if access == Access.of([(source.size, 1)]):
+            return source
+        return self.add(Form.VIEW, source.type, access.size, (source, *starts), access)
+
+    def repeat(self, scalar: Node, size: int) -> Node:
+        return scalar if scalar.size == size else self.view(scalar, Access.of([(size, 0)]))
+
+    def update(self, target: Node, source: Node, how: Update, starts: Sequence[Node] = ()) -> Node:
+        if source.size == 0:
+            return target
+        return self.add(Form.UPDATE, target.type, target.size, (target, source, *starts), how)
+
+
+class Node:
+    __slots__ = ("block", "detail", "form", "operands", "parts", "size", "type")
+
+    def __init__(
+        self,
+        form: Form,
+        element_type: ElementType,
+        size: int,
+        operands: tuple[Node, ...],
+        detail: Any,
+        block: Block,
+    ) -> None:
+        self.form = form
+        self.type = element_type
+        self.size = size
+        self.operands = operands
+        self.detail = detail
+        self.block = block
+        self.parts: tuple[Node, ...] = ()
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.type.itemsize
+
+    @property
+    def repeats_one(self) -> bool:
+        return self.form is Form.VIEW and self.operands[0].size == 1
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        if self.form is Form.WHILE:
+            return self.detail.condition, self.detail.body
+        return self.detail.blocks if self.form is Form.CONDITIONAL else ()
+
+    @property
+    def targets(self) -> tuple[Node, ...]:
+        """The operands whose memory it takes over, if nothing else still needs them."""
+        return self.operands[_TARGETS[self.form]] if self.form in _TARGETS else ()
+
+    def split(self, like: Iterable[tuple[ElementType, int]]) -> tuple[Node, ...]:
+        """Its results, of the given types and sizes."""
+        if not self.parts:
+            self.parts = tuple(self.block.place(Form.PART, *each, [self]) for each in like)
+        return self.parts
+
+
+def strides_of(dimensions: Sequence[int]) -> list[int]:
+    return [math.prod(dimensions[at + 1 :]) for at in range(len(dimensions))]

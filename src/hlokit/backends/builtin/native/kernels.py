@@ -1,0 +1,223 @@
+"""Writes the loops of one kernel: a map, a fold or an update."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Container, Sequence
+from typing import NamedTuple
+
+from hlokit.backends.builtin.native import elements
+from hlokit.backends.builtin.native.assembly import Code, Register, Variable
+from hlokit.backends.builtin.native.evaluation import Evaluator
+from hlokit.backends.builtin.native.graph import Form, Node, Reduce
+from hlokit.backends.builtin.native.nests import (
+    Level,
+    cut_finder,
+    cuts_of,
+    levels_of,
+    positions,
+    shared_out,
+    task_count,
+)
+from hlokit.backends.builtin.native.offsets import Offset
+
+# Two registers of AVX2. It is the same on every host, and so then is the order of a sum.
+_VECTOR_BYTES = 64
+_MOST_LANES = 16
+_ROWS = 6  # of accumulators that share their loads: with two registers each, they fill AVX2's 16
+_TASK_WORK = 1 << 15  # instructions
+_LEAST_TASKS = 4  # fewer are done before another thread has woken
+_LEAST_TO_TUNE = 1 << 8  # elements
+
+
+class _Nest(NamedTuple):
+    outer: Sequence[Level]  # each position has its own place in the result
+    inner: Sequence[Level]  # folded, or within one window of a scatter
+
+
+class KernelWriter:
+    """`nodes` are what the kernel stores, and `stored` all that any kernel does."""
+
+    def __init__(self, nodes: Sequence[Node], stored: Container[Node]) -> None:
+        self.nodes = nodes
+        self.root = root = nodes[0]
+        self.is_loaded: Callable[[Node], bool] = lambda node: node in stored and node not in nodes
+        self.is_ordered = root.form is Form.UPDATE and root.detail.combiner is not None
+        sources, split = nodes, 1
+        if root.form is Form.REDUCE:
+            sources, split = root.operands, root.detail.length
+        elif root.form is Form.UPDATE:
+            sources, split = root.operands[1:], root.detail.window if self.is_ordered else 1
+        self.size = sources[0].size
+        self.lanes = min(_MOST_LANES, _VECTOR_BYTES // max(each.type.itemsize for each in sources))
+        cuts = frozenset().union(*map(cut_finder(self.is_loaded), sources))
+        if root.form is Form.UPDATE:
+            cuts |= cuts_of(root.detail.access)
+        levels = levels_of(self.size, cuts, split)
+        self.nest = _Nest(
+            [each for each in levels if each.stride >= split],
+            [each for each in levels if each.stride < split],
+        )
+        self.work = self.size
+        self._tune()
+
+    @property
+    def tasks(self) -> int:
+        return task_count(self.nest.outer)
+
+    def write(
+        self, code: Code, pointer: Callable[[Node], Register], task: Register | None = None
+    ) -> None:
+        self._write(Evaluator(code, self.is_loaded, pointer), self.nest, task)
+
+    def _tune(self) -> None:
+        """Chooses the loops by writing each candidate, and counting what it would execute."""
+        candidates = self._vectorised()
+        if self.size < _LEAST_TO_TUNE:
+            self.nest = candidates[0]
+            return
+        self.nest, (self.work, piecemeal) = candidates[0], self._trial(candidates[0])
+        innermost = (*self.nest.outer, *self.nest.inner)[-1]
+        if piecemeal or innermost.width < self.lanes or self.root.form is Form.REDUCE:
+            self._improve(candidates[1:], 1.0)
+        if self.root.form is Form.REDUCE:
+            self._improve(self._unrolled(), 0.8)
+        if self.work >= _LEAST_TASKS * _TASK_WORK:
+            outer = shared_out(self.nest.outer, self.work // _TASK_WORK)
+            self.nest = self.nest._replace(outer=outer)
+
+    def _improve(self, candidates: Sequence[_Nest], margin: float) -> None:
+        bar = self.work * margin
+        for nest in candidates:
+            if (work := self._trial(nest)[0]) < bar:
+                self.nest, self.work, bar = nest, work, work
+
+    def _trial(self, nest: _Nest) -> tuple[int, bool]:
+        code = Code()
+        names = functools.cache(lambda node: code.named(code.fresh(), "ptr"))
+        evaluator = Evaluator(code, self.is_loaded, names)
+        self._write(evaluator, nest, None)
+        return code.executed, bool(evaluator.piecemeal)
+
+    def _vectorised(self) -> list[_Nest]:
+        """A nest for each axis that may be the lanes', innermost first."""
+        outer, inner = self.nest
+
+        def each_of(levels: Sequence[Level]) -> list[list[Level]]:
+            return [
+                _with(levels, at, width=min(self.lanes, levels[at].size), is_vector=True)
+                for at in reversed(range(len(levels)))
+            ]
+
+        any_order = self.root.form is not Form.REDUCE or self.root.detail.identity is not None
+        nests = [_Nest(outer, levels) for levels in each_of(inner) if any_order]
+        nests += [_Nest(levels, inner) for levels in each_of(outer) if not self.is_ordered]
+        return nests or [self.nest]
+
+    def _unrolled(self) -> list[_Nest]:
+        """Nests that fold several rows at once, which pays where the rows share a load."""
+        outer, inner = self.nest
+        return [
+            _Nest(_with(outer, at, width=_rows_of(level.size)), inner)
+            for at, level in enumerate(outer)
+            if not level.is_vector and self._has_products
+        ]
+
+    @property
+    def _has_products(self) -> bool:
+        source = self.root.operands[0]
+        return source.form is Form.MAP and source.detail == ("product",)
+
+    def _write(self, evaluator: Evaluator, nest: _Nest, task: Register | None) -> None:
+        body = {Form.REDUCE: self._fold, Form.UPDATE: self._update}.get(self.root.form, self._map)
+        with evaluator.code.fence():
+            for offsets in positions(evaluator.code, nest.outer, task):
+                body(evaluator, offsets, nest.inner)
+
+    def _map(self, evaluator: Evaluator, offsets: list[Offset], _: Sequence[Level]) -> None:
+        # All loads come first, because a result may take the place of an operand.
+        (at,) = offsets
+        for node, value in [(node, evaluator.value(node, at)) for node in self.nodes]:
+            evaluator.store(node, at, value)
+
+    def _update(self, evaluator: Evaluator, offsets: list[Offset], inner: Sequence[Level]) -> None:
+        (corner,), (_, source, *starts) = offsets, self.root.operands
+        (access, _, combiner), code = self.root.detail, evaluator.code
+        indices = [evaluator.value(each, corner) for each in starts]
+        fits = [
+            index.cast("sext" if node.type.is_signed else "zext", "i64").test("ule", start.most)
+            for index, node, start in zip(indices, starts, access.starts)
+            if combiner
+        ]
+        with code.when(functools.reduce(operator.and_, fits) if fits else None):
+            for (within,) in positions(code, inner):
+                at = corner.plus(within)
+                value, place = (
+                    evaluator.value(source, at),
+                    evaluator.walk(access, at, starts, indices),
+                )
+                if combiner:
+                    old = evaluator.load(self.root, place, changing=True)
+                    (value,) = evaluator.combine(combiner, (old, value))
+                evaluator.store(self.root, place, value)
+
+    def _fold(self, evaluator: Evaluator, rows: list[Offset], inner: Sequence[Level]) -> None:
+        how: Reduce = self.root.detail
+        code, parts = evaluator.code, self.root.parts
+        sources, initials = self.root.operands[: len(parts)], self.root.operands[len(parts) :]
+        along = next((each for each in inner if each.is_vector), None)
+
+        def start(row: Offset, lanes: int) -> list[Variable]:
+            if how.identity is None:
+                firsts = [evaluator.value(each, row) for each in initials]
+            else:
+                firsts = [code.constant(elements.KINDS[parts[0].type], how.identity)]
+            return [code.variable(each.spread(lanes)) for each in firsts]
+
+        # Where the lanes run along the fold, what is left over has narrower totals of its own.
+        widths = {along.width, along.size % along.width} - {0} if along else {rows[0].lanes}
+        totals = [{lanes: start(row, lanes) for lanes in sorted(widths)} for row in rows]
+        for (within,) in positions(code, inner):
+            for row, own in zip(rows, totals):
+                at = row.plus(within)
+                variables = own[at.lanes]
+                values = self._step(evaluator, [each.get() for each in variables], sources, at)
+                for variable, value in zip(variables, values):
+                    variable.set(value)
+        for row, own in zip(rows, totals):
+            results = [each.get() for variables in own.values() for each in variables]
+            if along:
+                results = [_across_lanes(evaluator, how, results)]
+            for part, result in zip(parts, results):
+                evaluator.store(part, row.divide(code, how.length)[0], result)
+
+    def _step(
+        self, evaluator: Evaluator, totals: list[Register], sources: Sequence[Node], at: Offset
+    ) -> list[Register]:
+        if self._has_products and sources[0].type.is_float:
+            left, right = (evaluator.value(each, at) for each in sources[0].operands)
+            return [left.intrinsic("fmuladd", right, totals[0])]
+        values = [evaluator.value(each, at) for each in sources]
+        return evaluator.combine(self.root.detail.combiner, [*totals, *values])
+
+
+def _with(levels: Sequence[Level], at: int, **changes: int) -> list[Level]:
+    return [*levels[:at], levels[at]._replace(**changes), *levels[at + 1 :]]  # type: ignore[arg-type]
+
+
+def _rows_of(size: int) -> int:
+    """As many as fit, or slightly fewer if those leave none over."""
+    return next((rows for rows in (_ROWS, 5, 4) if size % rows == 0), min(size, _ROWS))
+
+
+def _across_lanes(evaluator: Evaluator, how: Reduce, vectors: list[Register]) -> Register:
+    scalars = []
+    for vector in vectors:
+        while (lanes := vector.lanes) > 1:
+            if lanes % 2:
+                scalars.append(vector.shuffle([lanes - 1]))
+            halves = (vector.shuffle(range(at, at + lanes // 2)) for at in (0, lanes // 2))
+            (vector,) = evaluator.combine(how.combiner, halves)
+        scalars.append(vector)
+    return functools.reduce(lambda x, y: evaluator.combine(how.combiner, (x, y))[0], scalars)

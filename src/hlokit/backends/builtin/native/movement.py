@@ -1,0 +1,214 @@
+"""The ops that move elements, as views and updates."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from hlokit.backends.builtin.native.folding import combiner_of, has_combiner
+from hlokit.backends.builtin.native.graph import (
+    Access,
+    Block,
+    Form,
+    Node,
+    Start,
+    Update,
+    strides_of,
+)
+from hlokit.backends.builtin.native.padding import padded
+from hlokit.backends.builtin.native.rules import rule
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.shape import Layout, Shape
+from hlokit.kernels.blocks import inverse
+
+_ANNOTATIONS = frozenset({"Sharding", "LayoutConstraint", "annotate_device_placement"})
+
+
+def _dimensions(instruction: Instruction, operand: int = 0) -> tuple[int, ...]:
+    return instruction.operands[operand].shape.dimensions
+
+
+def _transposed(block: Block, x: Node, dimensions: Sequence[int], order: Sequence[int]) -> Node:
+    strides = strides_of(dimensions)
+    return block.view(x, Access.of((dimensions[axis], strides[axis]) for axis in order))
+
+
+@rule("reshape copy opt-barrier domain")
+@rule(
+    "custom-call",
+    covers=lambda each: (
+        each["custom_call_target"] in _ANNOTATIONS
+        and [operand.shape.plain for operand in each.operands] == [each.shape.plain]
+    ),
+)
+def _same(block: Block, instruction: Instruction, x: Node) -> Node:
+    return x
+
+
+@rule("iota")
+def _iota(block: Block, instruction: Instruction) -> Node:
+    dimensions, along = instruction.shape.dimensions, instruction["iota_dimension"]
+    count = dimensions[along]
+    line = block.add(Form.IOTA, ElementType.S32 if count < 2**31 else ElementType.S64, count)
+    access = Access.of((size, int(axis == along)) for axis, size in enumerate(dimensions))
+    return block.view(block.convert(line, instruction.shape.element_type), access)
+
+
+@rule("broadcast")
+def _broadcast(block: Block, instruction: Instruction, x: Node) -> Node:
+    given, strides = _dimensions(instruction), strides_of(_dimensions(instruction))
+    steps = {to: strides[at] for at, to in enumerate(instruction["dimensions"]) if given[at] > 1}
+    sizes = enumerate(instruction.shape.dimensions)
+    return block.view(x, Access.of((size, steps.get(axis, 0)) for axis, size in sizes))
+
+
+@rule("transpose")
+def _transpose(block: Block, instruction: Instruction, x: Node) -> Node:
+    return _transposed(block, x, _dimensions(instruction), instruction["dimensions"])
+
+
+@rule("reverse")
+def _reverse(block: Block, instruction: Instruction, x: Node) -> Node:
+    dimensions, offset = _dimensions(instruction), 0
+    strides = strides_of(dimensions)
+    for axis in set(instruction["dimensions"]):
+        offset += (dimensions[axis] - 1) * strides[axis]
+        strides[axis] *= -1
+    return block.view(x, Access.of(zip(dimensions, strides), offset))
+
+
+@rule("slice")
+def _slice(block: Block, instruction: Instruction, x: Node) -> Node:
+    cuts = list(zip(instruction["slice"], strides_of(_dimensions(instruction))))
+    axes = zip(instruction.shape.dimensions, (cut.stride * stride for cut, stride in cuts))
+    return block.view(x, Access.of(axes, sum(cut.start * stride for cut, stride in cuts)))
+
+
+def _major_to_minor(shape: Shape) -> tuple[int, ...]:
+    return (shape.layout or Layout.default(shape.rank)).minor_to_major[::-1]
+
+
+def _is_plain_bitcast(instruction: Instruction) -> bool:
+    source, result = instruction.operands[0].shape, instruction.shape
+    alike = (source.element_type, source.size) == (result.element_type, result.size)
+    tiled = any(each.layout and each.layout.tiles for each in (source, result))
+    return result.is_array and alike and not tiled
+
+
+@rule("bitcast", covers=_is_plain_bitcast)
+def _bitcast(block: Block, instruction: Instruction, x: Node) -> Node:
+    source, result = instruction.operands[0].shape, instruction.shape
+    memory = _transposed(block, x, source.dimensions, _major_to_minor(source))
+    order = _major_to_minor(result)
+    return _transposed(block, memory, [result.dimensions[axis] for axis in order], inverse(order))
+
+
+@rule("concatenate", takes_empty=True)
+def _concatenate(block: Block, instruction: Instruction, *parts: Node) -> Node:
+    shape, (along,) = instruction.shape, instruction["dimensions"]
+    strides, offset = strides_of(shape.dimensions), 0
+    whole = block.blank(shape.element_type, shape.size)
+    for part, operand in zip(parts, instruction.operands):
+        access = Access.of(zip(operand.shape.dimensions, strides), offset)
+        whole = block.update(whole, block.convert(part, whole.type), Update(access, part.size))
+        offset += operand.shape.dimensions[along] * strides[along]
+    return whole
+
+
+@rule("pad", takes_empty=True)
+def _pad(block: Block, instruction: Instruction, x: Node, filling: Node) -> Node:
+    x, filling = (block.convert(each, instruction.shape.element_type) for each in (x, filling))
+    return padded(block, x, _dimensions(instruction), instruction["padding"], filling)[0]
+
+
+def _box(
+    block: Block, whole: Sequence[int], sizes: Sequence[int], indices: Sequence[Node]
+) -> tuple[Access, list[Node]]:
+    """The walk over a box whose corner is at scalar indices, or at the elements of a vector."""
+    if len(indices) != len(whole):
+        indices = [block.view(indices[0], Access((), at)) for at in range(len(whole))]
+    strides = strides_of(whole)
+    free = [axis for axis, size in enumerate(sizes) if size < whole[axis]]
+    starts = [Start(strides[axis], whole[axis] - sizes[axis]) for axis in free]
+    access = Access.of(zip(sizes, strides), 0, starts)
+    return access, [block.repeat(indices[axis], access.size) for axis in free]
+
+
+@rule("dynamic-slice")
+def _dynamic_slice(block: Block, instruction: Instruction, x: Node, *indices: Node) -> Node:
+    sizes = instruction.shape.dimensions
+    return block.view(x, *_box(block, _dimensions(instruction), sizes, indices))
+
+
+@rule("dynamic-update-slice")
+def _dynamic_update_slice(
+    block: Block, instruction: Instruction, x: Node, new: Node, *indices: Node
+) -> Node:
+    x, new = (block.convert(each, instruction.shape.element_type) for each in (x, new))
+    access, starts = _box(block, _dimensions(instruction), _dimensions(instruction, 1), indices)
+    return block.update(x, new, Update(access, new.size), starts)
+
+
+def _windows(
+    block: Block,
+    instruction: Instruction,
+    indices: Node,
+    dimensions: Sequence[int],
+    window_axes: Sequence[int],
+    numbers: Sequence[str],
+) -> tuple[Access, list[Node]]:
+    """The walk over a gather's or a scatter's operand, in step with an array of `dimensions`.
+
+    `numbers` names the attributes that hold: the operand's dimensions without a window axis,
+    those that are indexed, its batching dimensions, and their partners among the indices'.
+    """
+    dropped, indexed, batching, partners = (instruction[name] for name in numbers)
+    whole, given = _dimensions(instruction), _dimensions(instruction, 1)
+    strides, index_strides = strides_of(whole), strides_of(given)
+    vector_axis = instruction["index_vector_dim"]
+    windowed = [axis for axis in range(len(whole)) if axis not in (*dropped, *batching)]
+    batch_axes = [axis for axis in range(len(dimensions)) if axis not in window_axes]
+    batch = dict(zip(batch_axes, (axis for axis in range(len(given)) if axis != vector_axis)))
+    paired = {partner: strides[axis] for partner, axis in zip(partners, batching)}
+
+    steps = {axis: paired.get(source, 0) for axis, source in batch.items()}
+    steps |= {axis: strides[source] for axis, source in zip(window_axes, windowed)}
+    extents = {source: dimensions[axis] for axis, source in zip(window_axes, windowed)}
+    starts = [Start(strides[axis], whole[axis] - extents.get(axis, 1)) for axis in indexed]
+    access = Access.of(((size, steps[axis]) for axis, size in enumerate(dimensions)), 0, starts)
+
+    walk = [
+        (size, index_strides[batch[axis]] if axis in batch else 0)
+        for axis, size in enumerate(dimensions)
+    ]
+    spacing = math.prod(given[vector_axis + 1 :])
+    return access, [block.view(indices, Access.of(walk, at * spacing)) for at in range(len(starts))]
+
+
+_GATHER = "collapsed_slice_dims start_index_map operand_batching_dims start_indices_batching_dims"
+_SCATTER = (
+    "inserted_window_dims scatter_dims_to_operand_dims input_batching_dims "
+    "scatter_indices_batching_dims"
+)
+
+
+@rule("gather", covers=lambda each: 0 not in each["slice_sizes"])
+def _gather(block: Block, instruction: Instruction, x: Node, indices: Node) -> Node:
+    dimensions, window_axes = instruction.shape.dimensions, instruction["offset_dims"]
+    walk = _windows(block, instruction, indices, dimensions, window_axes, _GATHER.split())
+    return block.view(x, *walk)
+
+
+@rule("scatter", covers=lambda each: each.shape.is_array and has_combiner(each))
+def _scatter(block: Block, instruction: Instruction, x: Node, indices: Node, new: Node) -> Node:
+    dimensions, window_axes = _dimensions(instruction, 2), instruction["update_window_dims"]
+    order = [*(axis for axis in range(len(dimensions)) if axis not in window_axes), *window_axes]
+    sizes, first = [dimensions[axis] for axis in order], len(order) - len(window_axes)
+    last_axes = range(first, len(order))
+    access, starts = _windows(block, instruction, indices, sizes, last_axes, _SCATTER.split())
+    combiner = combiner_of(instruction["to_apply"])
+    x, new = (block.convert(each, combiner.results[0].type) for each in (x, new))
+    how = Update(access, math.prod(sizes[first:]), combiner)
+    updated = block.update(x, _transposed(block, new, dimensions, order), how, starts)
+    return updated

@@ -1,0 +1,113 @@
+"""Whether compiling will pay. The figures are rough costs in seconds; only their ratios matter."""
+
+from __future__ import annotations
+
+import math
+import sys
+import time
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from hlokit.ir.computation import Computation
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.value import Value
+
+_LOADING_LLVM = 0.07
+_COMPILING_A_REGION = LEAST_GAIN = 0.012
+_COMPILING_AN_INSTRUCTION = 0.0004
+_A_STEP = 1.5e-6
+_A_NATIVE_CALL = 6e-6
+_AN_ELEMENT = 0.3e-9  # what NumPy takes beyond native code, in types that it has loops for
+_A_NARROW_ELEMENT = 1.5e-9  # and in the 16-bit floats, which it widens and rounds
+_LEAST_SAMPLE = 0.002  # of a loop's time, before its pace is believed
+
+_CONTROL = frozenset({"call", "fusion", "while", "conditional"})
+_FOLDS = frozenset({"reduce", "reduce-window", "convolution", "dot"})
+
+
+class Estimate(NamedTuple):
+    saving: float  # in each run, counting a loop's body once
+    compiling: float
+    has_loop: bool
+
+
+def estimate(
+    instructions: Iterable[Instruction], called: Mapping[Computation, Estimate]
+) -> Estimate:
+    saving, compiling, has_loop = 0.0, 0.0, False
+    for instruction in instructions:
+        op, shape = instruction.op, instruction.shape
+        if op.opcode in _CONTROL:
+            for each in instruction.called_computations:
+                saving += called[each].saving + 2 * _A_STEP
+                compiling += called[each].compiling
+                has_loop |= called[each].has_loop or op.opcode == "while"
+        elif op.elementwise or op.opcode in _FOLDS:
+            source = instruction.operands[0].shape
+            narrow = source.element_type.bits == 16 or shape.element_type.bits == 16
+            each_element = _A_NARROW_ELEMENT if narrow else _AN_ELEMENT
+            saving += _A_STEP + source.size * each_element
+            compiling += _COMPILING_AN_INSTRUCTION
+        elif op.opcode not in ("parameter", "constant"):
+            saving += _A_STEP
+            compiling += _COMPILING_AN_INSTRUCTION / 4
+    return Estimate(saving, compiling, has_loop)
+
+
+def loading() -> float:
+    return 0.0 if "llvmlite.binding" in sys.modules else _LOADING_LLVM
+
+
+def gain_in_one_run(region: Estimate) -> float:
+    return region.saving - region.compiling - _COMPILING_A_REGION
+
+
+def pays_in_many_runs(region: Estimate) -> bool:
+    return region.has_loop or region.saving > _A_NATIVE_CALL
+
+
+class Heat:
+    """Watches one execution of a loop in NumPy for the moment to compile it.
+
+    That is when it has taken as long as compiling would, which at worst doubles its time; or as
+    soon as a counter shows that it is going to.
+    """
+
+    def __init__(self, loop: Instruction, whole: Estimate) -> None:
+        self.price = loading() + _COMPILING_A_REGION + whole.compiling
+        self._loop = loop
+        self._start = self._warm = time.perf_counter()
+
+    def is_hot(self, iteration: int, state: Value) -> bool:
+        """Is asked after each iteration, the first being 1."""
+        now = time.perf_counter()
+        if iteration == 1:  # which also planned the body
+            self._warm = now
+        if now - self._warm < _LEAST_SAMPLE and now - self._start < self.price:
+            return False
+        pace = (now - self._warm) / (iteration - 1) if iteration > 1 else now - self._start
+        left = _iterations_left(self._loop["condition"].root, state)
+        return (now - self._start if math.isnan(left) else left * pace) > self.price
+
+
+def _iterations_left(test: Instruction, state: Value) -> float:
+    """Where the test is `counter < limit`, supposing steps of 1; otherwise NaN."""
+    if test.op.opcode == "fusion" and len(test.operands) == 2:  # as an optimized module has it
+        operands, test = test.operands, test["calls"].root
+    else:
+        operands = test.operands
+    if test.op.opcode != "compare" or test["direction"] != "LT":
+        return math.nan
+    counter, limit = (_integer(each, state) for each in operands)
+    return limit - counter
+
+
+def _integer(instruction: Instruction, state: Value) -> float:
+    opcode, shape = instruction.op.opcode, instruction.shape
+    if not shape.element_type.is_integer or shape.rank:
+        return math.nan
+    if opcode == "constant":
+        return float(instruction["literal"].value)
+    if opcode == "get-tuple-element" and instruction.operands[0].op.opcode == "parameter":
+        return float(state[instruction["index"]])
+    return float(state) if opcode == "parameter" else math.nan

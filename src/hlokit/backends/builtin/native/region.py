@@ -1,0 +1,103 @@
+"""A region: instructions of one computation that run as one native function."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hlokit.backends.builtin.machine import failure
+from hlokit.backends.builtin.native import runtime
+from hlokit.backends.builtin.native.blocks import RegionWriter
+from hlokit.backends.builtin.native.buffers import MOST_ON_STACK
+from hlokit.backends.builtin.native.graph import Block, Form
+from hlokit.backends.builtin.native.lowering import Lowering, arrays_of, nest
+from hlokit.backends.builtin.native.partition import Outline
+from hlokit.backends.builtin.ownership import claim
+from hlokit.backends.builtin.steps import Running
+from hlokit.ir.shape import Shape
+from hlokit.ir.value import Array, Value, leaves
+from hlokit.kernels.blocks import thread_count
+
+if TYPE_CHECKING:
+    from hlokit.backends.builtin.machine import Device
+
+
+class Region:
+    """Holds nothing of any one call. `spare` is scratch memory that no call is using."""
+
+    def __init__(self, outline: Outline, spare: list[Array]) -> None:
+        members, inputs, outputs = outline
+        block, lowering = Block(), Lowering()
+        given = block.take(array for each in inputs for array in arrays_of(each.shape))
+        remaining = iter(given)
+        values = {each: nest(each.shape, remaining) for each in inputs}
+        lowering.run(block, members, values)
+        block.results = [node for each in outputs for node in leaves(values[each])]
+        targets = {each for node in block.nodes for each in node.targets}
+        donated = {each for each in given if each in targets and each.nbytes > MOST_ON_STACK}
+        text, extras, results, self.scratch_bytes = RegionWriter(block, donated).write()
+
+        self._function = runtime.compile_region(text)
+        self._is_threaded = runtime.shares_out(text)
+        self._last, self._loops, self._spare = outputs[-1], lowering.loops, spare
+        self._given = [(each.type.dtype, each.size) for each in given]
+        self._donated = [at for at, each in enumerate(given) if each in donated]
+        self._shape = Shape.tuple_of(each.shape for each in outputs)
+        self._is_flat = not any(each.shape.is_tuple for each in outputs)
+        self._results = [
+            (at, leaf.dimensions) for at, (_, leaf) in zip(results, self._shape.leaves())
+        ]
+        dimensions = dict(self._results)
+        self._extras = [
+            functools.partial(np.frombuffer, node.detail, node.type.dtype)
+            if node.form is Form.CONSTANT
+            else functools.partial(np.empty, dimensions[at], node.type.dtype)
+            for at, node in enumerate(extras, len(given))
+        ]
+
+    def run(self, device: Device, box: list[Value]) -> Running:
+        """The routine that gives the tuple of the outputs."""
+        arrays = list(leaves(tuple(box)))
+        box.clear()
+        try:
+            self._prepare(arrays)
+            scratch = self._scratch()
+        except MemoryError as error:
+            raise failure(self._last, error) from error
+        pool = runtime.pool(thread_count()) if self._is_threaded else None
+        self._function((*arrays, scratch), lambda: self._poll(device, scratch), pool)
+        self._spare.append(scratch)
+        results = (
+            arrays[at] if arrays[at].shape == dimensions else arrays[at].reshape(dimensions)
+            for at, dimensions in self._results
+        )
+        return tuple(results) if self._is_flat else nest(self._shape, results)
+        yield
+
+    def _prepare(self, arrays: list[Array]) -> None:
+        for at, (dtype, size) in enumerate(self._given):
+            arrays[at] = np.asarray(arrays[at], dtype, order="C")
+            if arrays[at].size != size:  # the code trusts this
+                raise failure(self._last, ValueError(f"an operand is not of {size} elements"))
+        for at in self._donated:
+            claim(arrays, at)
+        arrays += [make() for make in self._extras]
+
+    def _scratch(self) -> Array:
+        try:
+            scratch = self._spare.pop()
+        except IndexError:  # another thread may take the last between a test and the pop
+            return np.empty(self.scratch_bytes, np.uint8)
+        fits = scratch.size >= self.scratch_bytes
+        return scratch if fits else np.empty(self.scratch_bytes, np.uint8)
+
+    def _poll(self, device: Device, scratch: Array) -> None:
+        if device.run.deadline is None:
+            return
+        outside = len(device.loops)
+        for number, iteration in runtime.running_loops(scratch):
+            device.loops.append([self._loops[number], iteration])
+        device.check_deadline(self._last)
+        del device.loops[outside:]

@@ -1,0 +1,212 @@
+"""Compiling LLVM's text, and what compiled code needs around it: its entry, polling, threads.
+
+Compiled code is called with the interpreter's lock held and releases it itself. After each few
+milliseconds of work it takes the lock again to call a Python function, which lets signal handlers
+run; if that raises, it returns at once and ctypes passes the exception on.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib.resources
+import os
+import re
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from hlokit.backends.builtin.native.assembly import Code, Register
+from hlokit.ir.value import Array
+
+MOST_LOOPS = 32
+PROGRESS_BYTES = 16 * MOST_LOOPS
+"""Scratch memory starts with two i64 for each running loop: its number plus 1, and its round."""
+
+_FUEL = 1 << 24  # instructions between polls
+_DATA_OFFSET = object.__basicsize__  # of a NumPy array's pointer, which NumPy's ABI fixes
+_ENTRY = ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.py_object, ctypes.c_void_p)
+_LOCK = threading.RLock()
+
+# A context is the thread's state, the Python function to poll, and the threads' own fuel.
+_POLLING = """
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+declare ptr @PyObject_CallNoArgs(ptr)
+declare void @Py_DecRef(ptr)
+declare ptr @PyTuple_GetItem(ptr, i64)
+define internal i1 @poll(ptr %context) cold noinline {
+  %state = load ptr, ptr %context
+  call void @PyEval_RestoreThread(ptr %state)
+  %slot = getelementptr i64, ptr %context, i64 1
+  %check = load ptr, ptr %slot
+  %answer = call ptr @PyObject_CallNoArgs(ptr %check)
+  call void @Py_DecRef(ptr %answer)
+  call ptr @PyEval_SaveThread()
+  %going = icmp ne ptr %answer, null
+  ret i1 %going
+}
+"""
+
+
+def entry(code: Code, arrays: int) -> str:
+    """The function of a tuple of arrays and scratch memory, a function to poll, and a pool."""
+    start = ["%context = alloca [3 x i64]", "%fuel = alloca i64", f"store i64 {_FUEL}, ptr %fuel"]
+    for at in range(arrays + 1):
+        start += (
+            f"%object{at} = call ptr @PyTuple_GetItem(ptr %arrays, i64 {at})",
+            f"%field{at} = getelementptr i8, ptr %object{at}, i64 {_DATA_OFFSET}",
+            f"%array{at} = load ptr, ptr %field{at}",
+        )
+    start += (
+        f"%beyond = getelementptr i8, ptr %array{arrays}, i64 63",
+        "%scratch = call ptr @llvm.ptrmask.p0.i64(ptr %beyond, i64 -64)",
+        "%check.slot = getelementptr i64, ptr %context, i64 1",
+        "%fuel.slot = getelementptr i64, ptr %context, i64 2",
+        "store ptr %check, ptr %check.slot",
+        f"store i64 {_FUEL}, ptr %fuel.slot",
+        f"%progress = getelementptr i8, ptr %array{arrays}, i64 0",
+        "store i64 0, ptr %progress",
+        "%state = call ptr @PyEval_SaveThread()",
+        "store ptr %state, ptr %context",
+    )
+    code.prologue[:0] = start
+    end = ("br label %end", "end:", "call void @PyEval_RestoreThread(ptr %state)", "ret void")
+    return (
+        f"{_POLLING}declare i1 @hlokit_share(ptr, ptr, ptr, ptr, i64, i64)\n"
+        f"define void @region(ptr %arrays, ptr %check, ptr %pool) {code.text(*end)}"
+    )
+
+
+def copy(to: Register, source: Register, count: str) -> str:
+    return f"call void @llvm.memcpy.p0.p0.i64({to}, {source}, {count}, i1 0)"
+
+
+def share_out(code: Code, function: str, tasks: int, work: int, *, in_order: bool) -> None:
+    """Runs each task of a kernel, which is about `work` instructions."""
+    pool = "null" if in_order else "%pool"
+    arguments = f"ptr %context, ptr {pool}, ptr {function}, ptr %pointers, i64 {tasks}, i64 {work}"
+    _go_on_if(code, code.ordered("i1", 1, f"call i1 @hlokit_share({arguments})"))
+
+
+def shares_out(text: str) -> bool:
+    return "call i1 @hlokit_share" in text
+
+
+def _go_on_if(code: Code, going: Register) -> None:
+    label = code.fresh("G")
+    code.emit(f"br {going}, label %{label}, label %end", f"{label}:")
+
+
+class Progress:
+    """The code that keeps a loop's place where Python can read it, and that polls."""
+
+    def __init__(self, code: Code, depth: int, number: int) -> None:
+        self.code = code
+        self.depth = depth
+        self.round = code.variable(code.constant("i64", 0))
+        for field, value in enumerate((number + 1, 0, 0)):
+            self._record(field, code.constant("i64", value))
+
+    def _record(self, field: int, value: Register) -> None:
+        text = f"getelementptr i64, ptr %progress, i64 {2 * self.depth + field}"
+        self.code.emit(f"store {value}, {self.code.ordered('ptr', 1, text)}")
+
+    def advance(self, work: int) -> None:
+        code = self.code
+        with code.fence():
+            self.round.set(following := self.round.get() + 1)
+            self._record(1, following)
+            fuel = code.ordered("i64", 1, "load i64, ptr %fuel") - min(work, _FUEL)
+            code.emit(f"store {fuel}, ptr %fuel")
+            with code.when(fuel.test("slt", 0)):
+                code.emit(f"store i64 {_FUEL}, ptr %fuel")
+                _go_on_if(code, code.ordered("i1", 1, "call i1 @poll(ptr %context)"))
+
+    def end(self) -> None:
+        self._record(0, self.code.constant("i64", 0))
+
+
+def running_loops(scratch: Array) -> Iterator[tuple[int, int]]:
+    """The number and the iteration of each, outermost first."""
+    for number, iteration in scratch[:PROGRESS_BYTES].view("i8").reshape(-1, 2).tolist():
+        if not number:
+            return
+        yield number - 1, iteration
+
+
+@functools.cache
+def _host() -> tuple[Any, str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def has_half() -> bool:
+    """Whether the host converts f16 itself. Otherwise LLVM calls routines that may be missing."""
+    return "+f16c" in _host()[2] or llvm.get_process_triple().startswith(("aarch64", "arm64"))
+
+
+def _load(text: str) -> Any:
+    target, name, features = _host()
+    for symbol in set(re.findall(r"^declare \w+ @(Py\w+)", text, re.MULTILINE)):
+        address = ctypes.cast(getattr(ctypes.pythonapi, symbol), ctypes.c_void_p).value
+        llvm.add_symbol(symbol, address)
+    machine = target.create_target_machine(cpu=name, features=features, opt=2, jit=True)
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    engine = llvm.create_mcjit_compiler(module, machine)
+    engine.finalize_object()
+    return engine
+
+
+@functools.lru_cache(maxsize=128)  # the layers of a model are often the same text
+def compile_region(text: str) -> Callable[..., None]:
+    with _LOCK:
+        if shares_out(text):
+            _threads()
+        engine = _load(text)
+    function: Any = _ENTRY(engine.get_function_address("region"))
+    function.engine = engine  # which owns the code
+    return function  # type: ignore[no-any-return]
+
+
+@functools.cache
+def _threads() -> Any:
+    text = importlib.resources.files(__package__).joinpath("threads.ll").read_text()
+    engine = _load(_POLLING + text.replace("FUEL", str(_FUEL)))
+    llvm.add_symbol("hlokit_share", engine.get_function_address("share"))
+    _keep_for_ever(engine)
+    return engine
+
+
+def _keep_for_ever(held: object) -> None:
+    """Workers still use it while the interpreter shuts down."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(held))
+
+
+_POOLS: dict[int, int] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_POOLS.clear)
+
+
+def pool(threads: int) -> int | None:
+    """The address of the pool that brings a caller up to that many threads."""
+    if threads > 1 and threads not in _POOLS:
+        with _LOCK:
+            if threads not in _POOLS:
+                memory = (ctypes.c_int64 * (32 + 8 * threads))()  # laid out in threads.ll
+                _keep_for_ever(memory)
+                start = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
+                start(_threads().get_function_address("start"))(memory, threads - 1)
+                _POOLS[threads] = ctypes.addressof(memory)
+    return _POOLS.get(threads)
