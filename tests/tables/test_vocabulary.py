@@ -82,3 +82,8 @@ def test_layout_that_the_runtime_refuses(read, options, message):
 def test_byte_order_mark_stays_with_a_warning(read, mark):
     with pytest.warns(HloWarning, match="byte order mark"):
         assert read(mark + b"a\n") == {mark + b"a": 0}
+
+
+def test_file_with_only_carriage_returns_is_one_line_with_a_warning(read):
+    with pytest.warns(HloWarning, match="carriage return"):
+        assert read(b"a\rb\r") == {b"a\rb": 0}

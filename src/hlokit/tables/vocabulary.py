@@ -99,9 +99,7 @@ def _without_repeats(
 def _lines(path: Path, vocab_size: int) -> Iterator[bytes]:
     try:
         with path.open("rb") as file:
-            if file.peek().startswith(_BYTE_ORDER_MARKS):
-                message = "the byte order mark stays part of the first line, as in TensorFlow"
-                warnings.warn(HloWarning(message, file=str(path), line=1), stacklevel=2)
+            _warn_of_surprises(file.peek(), path)
             lines: Iterable[bytes] = file
             if vocab_size != _ALL_LINES:
                 lines = itertools.islice(file, vocab_size)
@@ -110,6 +108,16 @@ def _lines(path: Path, vocab_size: int) -> Iterator[bytes]:
                     yield line.removesuffix(b"\n").removesuffix(b"\r")
     except OSError as error:
         raise HloError(f"cannot read the vocabulary: {error.strerror}", file=str(path)) from None
+
+
+def _warn_of_surprises(start: bytes, path: Path) -> None:
+    if start.startswith(_BYTE_ORDER_MARKS):
+        message = "the byte order mark stays part of the first line, as in TensorFlow"
+    elif b"\n" not in start and b"\r" in start.rstrip(b"\r"):
+        message = "a carriage return alone does not end a line, as in TensorFlow"
+    else:
+        return
+    warnings.warn(HloWarning(message, file=str(path), line=1), stacklevel=2)
 
 
 def _field_reader(

@@ -131,10 +131,9 @@ def split(tokens: Sequence[Token], separator: str = ",") -> list[list[Token]]:
 
 def is_region(token: Token) -> bool:
     """Whether these are braces around ops. Those around attributes begin `name =` or `name,`."""
-    kinds = [item.kind for item in token.items[:2]]
-    if token.kind != "{" or len(kinds) < 2:
+    if token.kind != "{" or len(token.items) < 2:
         return False
-    return kinds[0] not in ("word", "string") or kinds[1] not in ("=", ",")
+    return token.items[0].kind not in ("word", "string") or token.items[1].kind not in ("=", ",")
 
 
 def beside_regions(tokens: Sequence[Token], *, regions_too: bool = False) -> Iterator[Token]:
@@ -142,7 +141,9 @@ def beside_regions(tokens: Sequence[Token], *, regions_too: bool = False) -> Ite
     stack = list(reversed(tokens))
     while stack:
         token = stack.pop()
-        if not is_region(token):
+        if not token.items:
+            yield token
+        elif not is_region(token):
             yield token
             stack += reversed(token.items)
         elif regions_too:
