@@ -90,10 +90,7 @@ class Dialects(Grammar):
                 if instruction.opcode == "topk" and "to_apply" in instruction.attributes:
                     self._topk(instruction)
         if self._is_old:
-            for instruction in list(module.instructions()):
-                upgrade = _UPGRADES.get(instruction.opcode, _implicit_broadcast)
-                if form := upgrade(instruction):
-                    self.warnings.setdefault(f"old HLO: {form}", instruction.position)
+            self.warnings |= upgrade(module)
         return module
 
     def _note(self, scanner: Scanner, name: str, form: str, position: int) -> None:
@@ -271,6 +268,15 @@ _OLD_VALUES: dict[Kind, tuple[Callable[[Scanner], Any], str]] = {
 
 
 # Each upgrade below changes an instruction in place, and names the old form if it found one.
+
+
+def upgrade(module: Module) -> dict[str, int | None]:
+    """Mends the forms that would be mistakes today. Gives a warning, and a place, for each kind."""
+    found: dict[str, int | None] = {}
+    for instruction in list(module.instructions()):
+        if form := _UPGRADES.get(instruction.opcode, _implicit_broadcast)(instruction):
+            found.setdefault(f"old HLO: {form}", instruction.position)
+    return found
 
 
 def _new(
