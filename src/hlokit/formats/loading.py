@@ -104,7 +104,10 @@ def _load(path: StrPath, legacy: bool, lenient: bool, *, with_data: bool) -> lis
             protos = [memoryview(from_readable(text, file))]
         from hlokit.formats.proto.snapshots import read_snapshot
 
-        return [read_snapshot(each, file, lenient=lenient, with_data=with_data) for each in protos]
+        return [
+            read_snapshot(each, file, legacy=legacy, lenient=lenient, with_data=with_data)
+            for each in protos
+        ]
 
 
 def _from_stablehlo(data: bytes, file: str) -> Snapshot:

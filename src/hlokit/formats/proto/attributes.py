@@ -25,7 +25,8 @@ from hlokit.ir.strings import from_bytes, to_bytes
 
 _FIELDS = message_class("HloInstructionProto").DESCRIPTOR.fields_by_name
 _TRI_STATE = (None, True, False)
-_DOMAIN_SIDES = ("domain_entry_sharding", "domain_exit_sharding")
+# What text calls the entry, protos call the exit.
+_DOMAIN_SIDES = ("domain_exit_sharding", "domain_entry_sharding")
 
 
 class Stored(NamedTuple):
@@ -142,7 +143,7 @@ def _read_comparison_type(stored: Stored) -> str | None:
     """Protos state the type even where it follows from the operands; text does not."""
     proto, instruction, _ = stored
     if _orders_floats_totally(stored):
-        return None if "order" in instruction.op.attributes else "TOTALORDER"
+        return None  # `order` says so
     usual = ""
     if instruction.operands:
         element_type = instruction.operands[0].shape.element_type.component
@@ -214,7 +215,7 @@ _SPECIAL = {
         lambda groups, _: shardings.write_replica_groups(groups),
     ),
     "comparison_type": Binding(
-        ("comparison_type", "comparison_order"),
+        ("comparison_type",),
         _read_comparison_type,
         lambda spelling, _: {"comparison_type": spelling},
     ),

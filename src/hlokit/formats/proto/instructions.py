@@ -23,7 +23,7 @@ _STRUCTURE = (
     *("name", "opcode", "shape", "metadata", "id"),
     *("operand_ids", "control_predecessor_ids", "called_computation_ids"),
 )
-_ASYNC_FOLLOWERS = ("async-update", "async-done")
+ASYNC_FOLLOWERS = ("async-update", "async-done")
 _OLD_COMPARISONS = {
     "equal-to": "EQ",
     "greater-than": "GT",
@@ -64,8 +64,6 @@ def read_instruction(
     stored = Stored(proto, instruction, payloads)
     for name, binding in bindings(op).items():
         attribute, value = op.attributes[name], binding.read(stored)
-        if value is None and attribute.default is REQUIRED:
-            raise ParseError(f"{op.opcode} needs {attribute.proto}")
         if value is not None and _is_stated(attribute, value, instruction):
             attributes[name] = value
     if residue := take_residue(proto, _understood(op)):
@@ -92,7 +90,7 @@ def write_instruction(
                 )
     caller = instruction
     # Older XLAs want the computation and its thread at each step of an async operation.
-    while caller.opcode in _ASYNC_FOLLOWERS and caller.operands:
+    while caller.opcode in ASYNC_FOLLOWERS and caller.operands:
         caller = caller.operands[0]
     if caller is not instruction and caller.opcode != "async-start":
         caller = instruction
@@ -119,7 +117,7 @@ def write_instruction(
 @functools.lru_cache(maxsize=2048)
 def _understood(op: Op) -> frozenset[str]:
     names = {*_STRUCTURE, *(name for binding in bindings(op).values() for name in binding.fields)}
-    return frozenset(names | {"async_execution_thread"} if op.opcode in _ASYNC_FOLLOWERS else names)
+    return frozenset(names | {"async_execution_thread"} if op.opcode in ASYNC_FOLLOWERS else names)
 
 
 def _op(proto: Message, lenient: bool) -> Op:
@@ -147,14 +145,14 @@ def _in_proto_order(op: Op, calls: Sequence[Any]) -> Sequence[Any]:
 def _read_calls(
     op: Op, ids: Sequence[int], computations: Mapping[int, Computation]
 ) -> dict[str, Any]:
-    if not (ids or op.calls) or op.opcode in _ASYNC_FOLLOWERS:
+    if not ids or op.opcode in ASYNC_FOLLOWERS:
         return {}
     if missing := [each for each in ids if each not in computations]:
         raise ParseError(f"no computation has the id {missing[0]}")
     called = tuple(computations[each] for each in ids)
     if op.calls and op.calls[0].kind is Kind.COMPUTATIONS:
-        return {op.calls[0].name: called} if called or op.calls[0].default is REQUIRED else {}
-    calls = op.calls if called else [each for each in op.calls if each.default is REQUIRED]
+        return {op.calls[0].name: called}
+    calls = op.calls
     if len(called) != len(calls):
         raise ParseError(f"{op.opcode} calls {len(calls)} computations, not {len(called)}")
     return {attribute.name: each for attribute, each in zip(_in_proto_order(op, calls), called)}

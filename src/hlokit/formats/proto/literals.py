@@ -82,7 +82,8 @@ def read_streamed(data: memoryview) -> Value:
         bits = _streamed_bits(shape.element_type)
         flat = np.frombuffer(take((shape.size * bits + 7) // 8), np.uint8)
         if bits < 8:
-            flat = (flat[:, None] >> np.arange(0, 8, bits, np.uint8)).ravel()[: shape.size]
+            spread = flat[:, None] >> np.arange(0, 8, bits, np.uint8) & (1 << bits) - 1
+            flat = spread.ravel()[: shape.size]
         return _owned(_arranged(flat, shape, sizes), data)
 
     value = build_value(decode_shape(bytes(take(int.from_bytes(take(8), "little")))), read)

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from hlokit.errors import HloError, ParseError, shorten
+from hlokit.errors import HloError, HloWarning, ParseError, shorten
 from hlokit.formats.files import blaming
-from hlokit.formats.proto import header
-from hlokit.formats.proto.envelopes import identify, module_in
-from hlokit.formats.proto.instructions import local_id, read_instruction, write_instruction
+from hlokit.formats.proto import header, wire
+from hlokit.formats.proto.envelopes import Envelope, identify, module_in
+from hlokit.formats.proto.instructions import (
+    ASYNC_FOLLOWERS,
+    local_id,
+    read_instruction,
+    write_instruction,
+)
 from hlokit.formats.proto.residue import restore_residue, take_residue
 from hlokit.formats.proto.schema import Message, decode, encode, message_class
 from hlokit.formats.proto.shapes import write_program_shape
-from hlokit.formats.proto.wire import MAX_MESSAGE_SIZE
+from hlokit.formats.text.memo import collector_paused
 from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
@@ -29,32 +35,41 @@ _COMPUTATION_FIELDS = message_class("HloComputationProto").DESCRIPTOR.fields_by_
 _MODULE_FIELDS = {*message_class("HloModuleProto").DESCRIPTOR.fields_by_name} - {
     "device_assignment"
 }
+_NEWEST_FIELD = max(message_class("HloInstructionProto").DESCRIPTOR.fields_by_number)
 # What protobuf raises when a value does not fit its field.
 _MISFITS = (ValueError, TypeError, OverflowError, KeyError)
 
 
-def from_proto(data: bytes, *, lenient: bool = False) -> Module:
+def from_proto(data: bytes, *, legacy: bool = False, lenient: bool = False) -> Module:
     """The module in a serialized HloModuleProto, or in a message that holds one.
 
-    `lenient` carries unknown opcodes through. The module is not verified.
+    `legacy` and `lenient` are as for `load`. The module is not verified.
     """
     view = memoryview(data)
-    envelope = identify(view)
-    return decode_module(module_in(view, envelope) if envelope else view, None, lenient=lenient)
+    view = module_in(view, identify(view) or Envelope.MODULE)
+    return decode_module(view, None, legacy=legacy, lenient=lenient)
 
 
 def to_proto(module: Module) -> bytes:
     """A serialized HloModuleProto. An instruction whose name an earlier one has gets a suffix."""
-    data = encode(write_module(module))
-    if len(data) > MAX_MESSAGE_SIZE:
+    with collector_paused():
+        data = encode(write_module(module))
+    if len(data) > wire.MAX_MESSAGE_SIZE:
         raise HloError(f"module '{module.name}' is over protobuf's limit of 2 GiB")
     return data
 
 
-def decode_module(data: memoryview, file: str | None, *, lenient: bool) -> Module:
-    with blaming(file):
+def decode_module(data: memoryview, file: str | None, *, legacy: bool, lenient: bool) -> Module:
+    with blaming(file), collector_paused():
         module = read_module(decode("HloModuleProto", data), lenient=lenient)
+        notes = _new_fields(module)
     module.source = Source(file)
+    if legacy:
+        from hlokit.formats.text.legacy import upgrade
+
+        notes += upgrade(module)
+    for note in notes:
+        warnings.warn(HloWarning(note, file=file), stacklevel=2)
     return module
 
 
@@ -70,9 +85,12 @@ def read_module(proto: Message, *, lenient: bool = False) -> Module:
     if (entry := computations.get(proto.entry_computation_id)) is None:
         raise ParseError("the module names no entry computation: is the file truncated?")
     sequences, payloads = proto.schedule.sequences, tuple(proto.payloads)
+    copies = _async_copies(proto)
     for each in proto.computations:
         schedule = sequences[each.id].instruction_ids if each.id in sequences else None
         _read_computation(each, computations, schedule, payloads, lenient)
+    for each in copies - {proto.entry_computation_id}:
+        computations.pop(each, None)
     for computation, name in _names(computations.values()).items():
         computation.name = name
     name = proto.name if _NAME.fullmatch(proto.name) else Names().claim(proto.name or "module")
@@ -130,6 +148,29 @@ def write_module(module: Module) -> Message:
         message = f"cannot write '{(current or module).name}' as a proto: {reason}"
         raise HloError(message, **place) from None
     return proto
+
+
+def _new_fields(module: Module) -> list[str]:
+    """A field that XLA has added to instructions since our schema may change what they compute."""
+    for instruction in module.instructions():
+        for field in wire.fields(memoryview(instruction["proto_fields"])):
+            if field.number > _NEWEST_FIELD and field.content:
+                return [
+                    f"'{instruction.name}' has the unknown proto field {field.number}; it is kept "
+                    "in protos, but is left out of text and has no effect on a run"
+                ]
+    return []
+
+
+def _async_copies(proto: Message) -> set[int]:
+    """Older XLAs gave each step of an async operation its own copy of the start's computation."""
+    copies: set[int] = set()
+    needed: set[int] = set()
+    for computation in proto.computations:
+        for each in computation.instructions:
+            if ids := each.called_computation_ids:
+                (copies if each.opcode in ASYNC_FOLLOWERS else needed).update(ids)
+    return copies - needed
 
 
 def _read_computation(

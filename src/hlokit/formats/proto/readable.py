@@ -12,6 +12,7 @@ from google.protobuf import json_format, text_format
 from hlokit.errors import HloWarning, ParseError, shorten, suggestion
 from hlokit.formats.proto import wire
 from hlokit.formats.proto.envelopes import Envelope, is_json
+from hlokit.formats.proto.long_literals import has_nan_payload, put_runs, take_runs
 from hlokit.formats.proto.schema import FIELD_NAMES, decode, encode, message_class
 from hlokit.ir.strings import from_bytes
 from hlokit.ir.value import Value
@@ -36,9 +37,11 @@ def from_readable(text: str, file: str, message_name: str | None = None) -> byte
             json_format.ParseDict(document, message, ignore_unknown_fields=True)
         else:
             text = _DEBUG_MARK.sub(lambda mark: re.sub(r"\S", " ", mark[0]), text)
-            names = list(dict.fromkeys(_TEXT_NAME.findall(_STRING_OR_COMMENT.sub("", text))))
+            short, runs = take_runs(text)
+            names = list(dict.fromkeys(_TEXT_NAME.findall(_STRING_OR_COMMENT.sub("", short))))
             message = message_class(message_name or _outermost(names), complete=True)()
-            text_format.Parse(text, message, allow_unknown_field=True)
+            if not put_runs(text_format.Parse(short, message, allow_unknown_field=True), runs):
+                message = text_format.Parse(text, type(message)(), allow_unknown_field=True)
     except json.JSONDecodeError as error:
         raise _located(f"bad JSON: {error.msg}", text, error.lineno, error.colno) from None
     except text_format.ParseError as error:
@@ -58,6 +61,8 @@ def to_readable(data: bytes, envelope: Envelope, *, as_json: bool) -> str:
     message.DiscardUnknownFields()
     if message.ByteSize() != size:
         warnings.warn(HloWarning("fields that we have no names for are left out"), stacklevel=2)
+    if has_nan_payload(message):
+        warnings.warn(HloWarning("this format keeps no NaN's sign or payload"), stacklevel=2)
     if as_json:
         return json_format.MessageToJson(message, preserving_proto_field_name=True) + "\n"
     return text_format.MessageToString(message)

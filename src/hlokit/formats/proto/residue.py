@@ -34,14 +34,15 @@ def restore_residue(message: Message, residue: bytes, understood: Container[str]
         _graft(message, type(message).FromString(residue), understood)
 
 
-def _messages(value: Any) -> list[Message]:
+def messages_in(value: Any) -> list[Message]:
+    """The messages that a field's value is or lists. A map has none."""
     if isinstance(value, AnyMessage):
         return [value]
     return list(value) if hasattr(value, "add") else []
 
 
 def _hollow(message: Message, name: str, value: Any) -> None:
-    parts = _messages(value)
+    parts = messages_in(value)
     for part in parts:
         for field, inner in part.ListFields():
             _hollow(part, field.name, inner)
@@ -50,10 +51,10 @@ def _hollow(message: Message, name: str, value: Any) -> None:
 
 
 def _graft(message: Message, residue: Message, understood: Container[str] | None = None) -> None:
-    present = {field.name: _messages(value) for field, value in message.ListFields()}
+    present = {field.name: messages_in(value) for field, value in message.ListFields()}
     for field, value in residue.ListFields():
         if understood is None or field.name in understood:
-            targets, shells = present.get(field.name, []), _messages(value)
+            targets, shells = present.get(field.name, []), messages_in(value)
             if len(targets) == len(shells):
                 for target, shell in zip(targets, shells):
                     _graft(target, shell)

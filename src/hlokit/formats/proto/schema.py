@@ -185,6 +185,7 @@ LiteralProto: shape=1:ShapeProto preds=2:*bool u8s=3:bytes s32s=4:*int32 s64s=5:
   f8e4m3b11fnuzs=23:bytes f8e5m2fnuzs=24:bytes f8e4m3fnuzs=25:bytes s2s=26:bytes u2s=27:bytes
   f8e4m3s=28:bytes f8e3m4s=29:bytes s1s=30:bytes u1s=31:bytes f4e2m1fns=32:bytes
   f8e8m0fnus=33:bytes dynamic_sizes=34:*int32 f6e3m2fns=35:bytes f6e2m3fns=36:bytes
+  ~hlokit_run=10000:*uint32
 """
 
 # Values count from 0. A word that ends in `_` starts each of the names after it.

@@ -23,10 +23,12 @@ _MODULE, _PARTITIONS, _VERSION = 1, 2, 3
 _INPUTS = 1
 
 
-def read_snapshot(data: memoryview, file: str, *, lenient: bool, with_data: bool) -> Snapshot:
+def read_snapshot(
+    data: memoryview, file: str, *, legacy: bool, lenient: bool, with_data: bool
+) -> Snapshot:
     """From any of the messages that hold a module."""
     envelope = identify(data) or Envelope.MODULE
-    module = decode_module(module_in(data, envelope), file, lenient=lenient)
+    module = decode_module(module_in(data, envelope), file, legacy=legacy, lenient=lenient)
     if not with_data or envelope in (Envelope.MODULE, Envelope.HLO):
         return Snapshot(module)
     from hlokit.formats.proto.literals import read_value

@@ -13,6 +13,7 @@ from hlokit.ir.op import Attribute, Kind
 from hlokit.ir.strings import from_bytes, to_bytes
 
 _ACCURACY_MODES = ("default", "highest")
+_MAX_RANK = 64
 _MAY_ALIAS, _MUST_ALIAS = 1, 2
 
 
@@ -76,10 +77,11 @@ def _plain(*members: Any) -> tuple[Any, ...]:
 
 
 def _dim_labels(*members: Any) -> values.ConvolutionDimensions:
-    rank = 2 + len(members[2])
+    """A dimension may have no part to play, which text writes as `?`."""
     for first, second, spatial in (members[:3], members[3:6], members[6:]):
-        if sorted((first, second, *spatial)) != list(range(rank)):
-            raise ParseError(f"dim_labels must name each of {rank} dimensions once")
+        named = {first, second, *spatial}.intersection(range(_MAX_RANK))
+        if len(named) != 2 + len(spatial) or len(spatial) != len(members[2]):
+            raise ParseError("dim_labels must give each part a dimension of its own")
     return values.ConvolutionDimensions(*members)
 
 
