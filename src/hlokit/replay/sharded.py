@@ -167,7 +167,7 @@ class _Port:
             sizes = tiling.whole_dimensions(shards[0].shape)
             if leaf.whole and leaf.whole.is_static:
                 sizes = leaf.whole.dimensions
-            wholes.append(tiling.join([shards[at] for at in tiling.holders(0)], sizes))
+            wholes.append(tiling.join([shards[at] for at in tiling.holders()], sizes))
         return self._nested(wholes)
 
     def is_whole_value(self, value: Value) -> bool:

@@ -13,7 +13,7 @@ from hlokit.kernels.registry import Function, Runner
     *("Sharding", "ShardBarrierFrom", "ShardBarrierTo", "InspectSharding"),
     *("xla.sdy.FuncResultSharding", "xla.sdy.PropagationBarrier", "xla.sdy.ShardingGroup"),
     *("annotate_device_placement", "MoveToHost", "MoveToDevice", "PinToDevice", "PinToDeviceSram"),
-    *("LayoutConstraint", "AssumeGatherIndicesInBound", "Pin", "Unpin"),
+    *("LayoutConstraint", "AssumeGatherIndicesInBound", "Pin", "Unpin", "control_dep", "dce_sink"),
     *("__xla_internal_call_marker_before", "__xla_internal_call_marker_after"),
 )
 def _annotation(instruction: Instruction, runner: Runner) -> Function:

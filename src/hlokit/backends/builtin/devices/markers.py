@@ -69,11 +69,11 @@ class Marker:
         return self._packed([tiling.shard(a, partition) if tiling else a for tiling, a in pairs])
 
     def leave(self, device_operands: Sequence[Sequence[Value]]) -> Value:
-        """The whole arrays, given every device's operands. Of copies, device 0's counts."""
+        """The whole arrays, given every device's operands. Of copies, the first counts."""
         columns = zip(*(leaves(tuple(operands)) for operands in device_operands))
         return self._packed(
             [
-                tiling.join([shards[at] for at in tiling.holders(0)], whole.dimensions)
+                tiling.join([shards[at] for at in tiling.holders()], whole.dimensions)
                 if tiling
                 else shards[0]
                 for tiling, whole, shards in zip(self._tilings, self._wholes, columns)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from hlokit.backends.builtin.devices.asynchronous import result_shape, with_start
+from hlokit.backends.builtin.devices.asynchronous import received, result_shape, with_start
 from hlokit.backends.builtin.devices.groups import Group, Seat, device_lists
 from hlokit.backends.builtin.devices.scheduler import Future
 from hlokit.backends.builtin.devices.tiles import window
@@ -81,14 +81,14 @@ def _permute(program: Program, instruction: Instruction) -> Routine:
         else:
             messages = [tuple(box) if shape.is_tuple else box[0]] * len(outgoing)
         sent = [_post(device, instruction, s, shape, data) for s, data in zip(outgoing, messages)]
-        received = []
+        arrived = []
         for future in [_post(device, instruction, seat, shape) for seat in incoming]:
-            received.append((yield from future))
+            arrived.append((yield from future))
         for future in sent:  # or a source in a loop would pile up its messages
             yield from future
         if in_place:
-            return in_place.updated(box[1], box[3], received)
-        return received[0] if received else zeros(shape)
+            return in_place.updated(box[1], box[3], arrived)
+        return arrived[0] if arrived else zeros(shape)
 
     return permute
 
@@ -194,9 +194,7 @@ def _recv(program: Program, instruction: Instruction) -> Action | None:
 @action("recv-done")
 def _recv_done(program: Program, instruction: Instruction) -> Action | None:
     def recv_done(device: Device, box: list[Value]) -> Running:
-        data, ticket, _ = box[0]
-        if task := device.run.scheduler.started.pop((device.number, int(ticket)), None):
-            data = yield from task
+        data, *_ = yield from received(device, box[0])
         return data, TOKEN
 
     return None if instruction["is_host_transfer"] else Action(routine=recv_done)

@@ -59,12 +59,12 @@ class Meeting(Future):
 class Scheduler:
     def __init__(self, observer: Observer | None = None) -> None:
         self.started: dict[Hashable, Task] = {}  # async work, until its done claims it
-        self.tickets = itertools.count(1)
+        self.tickets = itertools.count(1 << 31)  # unlike any u32 that a module would make up
         self._observer = observer
         self._shown: int | None = None
         self._ready: collections.deque[Task] = collections.deque()
         self._open: dict[Hashable, Meeting] = {}
-        self._visits: collections.Counter[Hashable] = collections.Counter()
+        self._visits: dict[Hashable, int] = {}
 
     def run(self, runs: Iterable[Running]) -> list[Any]:
         """Runs a generator for each device to its end, and returns what each returned."""
@@ -103,9 +103,7 @@ class Scheduler:
         may meet, as on real devices. They must then agree on `terms`.
         """
         group, rank = seat
-        visit = self._visits[channel, group.key, rank]
-        self._visits[channel, group.key, rank] = visit + 1
-        key = (channel, group.key, visit)
+        key = (channel, group.key, self.count_visit(channel, group.key, rank))
         if (meeting := self._open.get(key)) is None:
             meeting = self._open[key] = Meeting(instruction, group.members, terms)
         elif meeting.terms != terms:
@@ -121,6 +119,11 @@ class Scheduler:
             offers = [meeting.offers.pop(each) for each in range(len(group.members))]
             self._finish(meeting, combine(offers))
         return meeting
+
+    def count_visit(self, *place: Hashable) -> int:
+        """How often this has been asked of `place`, counting this time."""
+        visits = self._visits[place] = self._visits.get(place, 0) + 1
+        return visits
 
     def _advance(self, task: Task) -> None:
         if self._observer is not None and self._shown != task.device:

@@ -83,9 +83,11 @@ class Tiling:
         """Of an array that the tiles cover exactly."""
         return tuple(size * count for size, count in zip(shard, self.counts))
 
-    def holders(self, device: int) -> list[int]:
-        """The devices whose shards make up the same copy as that of `device`, in tile order."""
-        holders: list[int] = self.grid[..., self._places[device][-1]].reshape(-1).tolist()
+    def holders(self, device: int | None = None) -> list[int]:
+        """The devices whose shards make up the copy that `device` has a part of, in tile order.
+        With no device, those of the first copy."""
+        copy = 0 if device is None else self._places[device][-1]
+        holders: list[int] = self.grid[..., copy].reshape(-1).tolist()
         return holders
 
     def shard(self, whole: Array, device: int) -> Array:

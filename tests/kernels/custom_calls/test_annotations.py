@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+
+import hlokit
+from support.custom_calls import call
+
+X = np.array([1, 2], np.float32)
+
+
+@pytest.mark.parametrize("target", ["Sharding", "annotate_device_placement", "MoveToHost"])
+def test_an_annotation_passes_its_operand_on(target):
+    assert call(target, "f32[2]", X).tolist() == [1, 2]
+    assert call(target, "(f32[2], f32[2])", (X, -X))[1].tolist() == [-1, -2]
+    assert call(target, "(f32[2], f32[2])", X, -X)[1].tolist() == [-1, -2]
+
+
+def test_some_give_nothing():
+    assert call("xla.sdy.ShardingGroup", "()", X) == ()
+    assert call("AllocateBuffer", "s32[2]").tolist() == [0, 0]
+
+
+def test_an_annotation_cannot_change_the_shape():
+    with pytest.raises(hlokit.RunError, match=r"declared f32\[3\]"):
+        call("Sharding", "f32[3]", X)

@@ -1,0 +1,87 @@
+import json
+import math
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import hlokit
+from support.custom_calls import call
+
+A, B, C = np.random.default_rng(0).normal(size=(3, 3, 3)).astype(np.float32)
+BIAS = np.array([1, -2, 3], np.float32)
+PLAIN = {"lhs_contracting_dimensions": ["1"], "rhs_contracting_dimensions": ["0"]}
+
+
+def matmul(shape, *operands, target="__cublas$lt$matmul", numbers=PLAIN, wrap=True, **config):
+    config = {"alpha_real": 1, "dot_dimension_numbers": numbers, **config}
+    config = json.dumps({"gemm_backend_config": config} if wrap else config)
+    return call(target, shape, *operands, attributes=f"backend_config={config}")
+
+
+def gelu(x):
+    return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+
+
+@pytest.mark.parametrize("wrap", [True, False])
+def test_gemm_scales_adds_and_has_a_workspace(wrap):
+    options = {"target": "__cublas$gemm", "alpha_real": 2, "beta": 0.5, "wrap": wrap}
+    result, workspace = matmul("(f32[3,3], s8[4])", A, B, C, **options)
+    np.testing.assert_allclose(result, 2 * A @ B + C / 2, atol=1e-5)
+    assert workspace.shape == (4,)
+
+
+@pytest.mark.parametrize(
+    ("epilogue", "expected"),
+    [
+        ("BIAS", A @ B + BIAS),
+        ("RELU", np.maximum(A @ B, 0)),
+        ("BIAS_RELU", np.maximum(A @ B + BIAS, 0)),
+        ("GELU", gelu(A @ B)),
+        (6, gelu(A @ B + BIAS)),
+        ("SILU", A @ B / (1 + np.exp(-A @ B))),
+    ],
+)
+def test_epilogues(epilogue, expected):
+    np.testing.assert_allclose(
+        matmul("f32[3,3]", A, B, BIAS, epilogue=epilogue), expected, atol=1e-5
+    )
+
+
+def test_an_auxiliary_result_is_what_the_activation_got():
+    shape = "(f32[3,3], f32[3,3], s8[4])"
+    result, before, _ = matmul(shape, A, B, C, BIAS, beta=1, epilogue="BIAS_GELU_AUX")
+    np.testing.assert_allclose([before, result], [A @ B + C + BIAS, gelu(before)], atol=1e-5)
+
+
+def test_the_bias_runs_along_the_minor_dimension():
+    result = matmul("f32[3,3]{0,1}", A, B, BIAS, epilogue="BIAS")
+    np.testing.assert_allclose(result, A @ B + BIAS[:, None], atol=1e-5)
+
+
+def test_batches_complex_factors_and_narrow_types():
+    numbers = {
+        f"{s}_{r}_dimensions": [n]
+        for s in ("lhs", "rhs")
+        for n, r in enumerate(("batch", "contracting"))
+    }
+    a = (A + 1j * B).astype(np.complex64)
+    result = matmul("c64[3]", a, a, numbers=numbers, alpha_real=0, alpha_imag=1)
+    np.testing.assert_allclose(result, 1j * (a * a).sum(1), atol=1e-5)
+    bytes_ = np.full((1, 3), 100, np.int8)
+    assert matmul("s32[1,1]", bytes_, bytes_.T).tolist() == [[30000]]
+    row, ones = np.array([[256, 1]], ml_dtypes.bfloat16), np.ones((2, 1), ml_dtypes.bfloat16)
+    assert matmul("bf16[1,1]", row, ones, ones[:1], beta=1).tolist() == [[258]]
+
+
+@pytest.mark.parametrize(
+    ("shape", "config", "message"),
+    [
+        ("f32[3,3]", {"epilogue": "RELU6"}, "no epilogue 'RELU6'"),
+        ("f32[3,3]", {"beta": 1}, "calls for 3 operands"),
+        ("f32[3,2]", {}, r"f32\[3,3\]"),
+    ],
+)
+def test_a_malformed_call(shape, config, message):
+    with pytest.raises(hlokit.RunError, match=message):
+        matmul(shape, A, B, **config)

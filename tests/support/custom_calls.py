@@ -1,0 +1,18 @@
+"""Running one custom call."""
+
+import hlokit
+from hlokit.ir.value import shape_of
+
+
+def call(target, shape, *arguments, attributes="", computations="", layouts=(), **options):
+    """`layouts` are those of the leading arguments, as in "{0,1}"."""
+    spelled = [*layouts, *[""] * len(arguments)]
+    lines = [
+        f"p{n} = {shape_of(each)}{spelled[n]} parameter({n})" for n, each in enumerate(arguments)
+    ]
+    operands = ", ".join(f"p{n}" for n in range(len(arguments)))
+    lines.append(f'ROOT c = {shape} custom-call({operands}), custom_call_target="{target}"')
+    text = "{}\nENTRY main {{\n{}{}\n}}".format(
+        computations, "\n".join(lines), attributes and f", {attributes}"
+    )
+    return hlokit.run(hlokit.parse(text), *arguments, options=hlokit.RunOptions(**options))
