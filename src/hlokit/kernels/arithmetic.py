@@ -39,6 +39,13 @@ def power_of_integers(x: Value, y: Value) -> Value:
     return np.power(x, np.where(negative, y & 1, y)) * (~negative | (x == 1) | (x == -1))
 
 
+def power(x: Value, y: Value) -> Value:
+    """For a repeated exponent of a half NumPy takes the square root, wrong at -0 and -inf."""
+    if (y.size == 1 or 0 in y.strides) and (halves := y == 0.5).any():
+        x = choose(halves & (x == -np.inf), -x, choose(halves, x + 0, x))
+    return np.power(x, y)
+
+
 def multiply_high(x: Value, y: Value, *, bits: int) -> Value:
     """The upper half of the product at twice the width."""
     if bits < 64:
@@ -116,6 +123,30 @@ def make_complex(real: Value, imaginary: Value) -> Value:
     result = np.empty(np.broadcast(real, imaginary).shape, np.result_type(real, np.complex64))
     result.real, result.imag = real, imaginary
     return result
+
+
+def complex_divide(x: Value, y: Value) -> Value:
+    """As in C, a number with an infinite part is infinite, even if its other part is NaN."""
+    quotient = x / y
+    if np.isfinite(quotient).all():
+        return quotient
+    lost = np.isnan(quotient.real) & np.isnan(quotient.imag)
+
+    def heading(z: Value) -> Value:
+        return make_complex(*(np.copysign(np.isinf(part), part) for part in (z.real, z.imag)))
+
+    def scaled(z: Value, factor: Value) -> Value:
+        return make_complex(z.real * factor, z.imag * factor)
+
+    infinite = scaled(heading(x) * np.conj(y), np.inf)
+    vanishing = scaled(x * np.conj(heading(y)), 0)
+    quotient = np.where(lost & np.isinf(x) & np.isfinite(y), infinite, quotient)
+    quotient = np.where(lost & np.isfinite(x) & np.isinf(y), vanishing, quotient)
+    return np.where(y == 0, scaled(x, np.copysign(np.inf, y.real)), quotient)
+
+
+def complex_logistic(z: Value) -> Value:
+    return complex_divide(np.complex128(1), 1 + np.exp(-z))
 
 
 def complex_sign(z: Value) -> Value:

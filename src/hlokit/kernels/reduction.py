@@ -21,6 +21,7 @@ from hlokit.kernels.tracing import trace
 MOST_IN_SEQUENCE = 64
 """So few elements are combined one after another, in order, which suits even a reducer that is
 not associative. More are combined in a tree, as HLO allows."""
+_MOST_SCAN_STEPS = 4096  # the same for a scan, which is defined by its steps and may misdeclare
 
 
 @kernel("reduce")
@@ -205,8 +206,8 @@ def _cumulative(
         return None
     monoids = [each for each in map(monoid_of, traced.results, elements, carries) if each]
     types = [each.element_type for each in carries]
-    # Unless the scan allows regrouping, a narrow carry has to be rounded at every step.
-    regroups = instruction["is_associative"]
+    # Unless a long scan allows regrouping, a narrow carry is rounded at every step.
+    regroups = instruction["is_associative"] and length > MOST_IN_SEQUENCE
 
     def with_inits(lines: list[Array], inits: Sequence[Array]) -> list[Array]:
         return [
@@ -222,7 +223,7 @@ def _cumulative(
 
     if len(monoids) == count and (regroups or types == [each.element_type for each in monoids]):
         return accumulate
-    if not regroups or length <= MOST_IN_SEQUENCE or types != [e.element_type for e in elements]:
+    if not regroups or length <= _MOST_SCAN_STEPS or types != [e.element_type for e in elements]:
         return None
     body = lift_trace(traced._replace(results=traced.results[count:]))
 

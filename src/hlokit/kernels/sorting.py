@@ -147,7 +147,7 @@ def _words(digits: list[_Digit], low: int, dtype: type[np.generic]) -> Iterator[
 
 
 def _by_network(less: Function, caller: Instruction) -> Ordering:
-    """A sorting network compares many pairs at a time, and permutes whatever the comparator says."""
+    """A sorting network compares many pairs at a time, and loses nothing to a bad comparator."""
 
     def ordering(rows: Sequence[Array]) -> Array:
         flat, checkpoint = [each.reshape(-1) for each in rows], CHECKPOINT.get()
