@@ -112,7 +112,7 @@ def _read_literal(stored: Stored) -> Literal | None:
 
     shape = stored.instruction.shape if stored.instruction.opcode == "constant" else None
     if not stored.proto.HasField("literal"):
-        return shape and _elided(shape)
+        return _elided(shape) if shape else None
     literal = read_literal(memoryview(stored.proto.literal), shape)
     stored.proto.ClearField("literal")  # or the search for unknown fields would copy it
     return _with_shape(literal, shape) if shape else literal

@@ -82,7 +82,7 @@ def read_streamed(data: memoryview) -> Value:
         bits = _streamed_bits(shape.element_type)
         flat = np.frombuffer(take((shape.size * bits + 7) // 8), np.uint8)
         if bits < 8:
-            spread = flat[:, None] >> np.arange(0, 8, bits, np.uint8) & (1 << bits) - 1
+            spread = flat[:, None] >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
             flat = spread.ravel()[: shape.size]
         return _owned(_arranged(flat, shape, sizes), data)
 

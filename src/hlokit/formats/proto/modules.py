@@ -20,7 +20,6 @@ from hlokit.formats.proto.instructions import (
 from hlokit.formats.proto.residue import restore_residue, take_residue
 from hlokit.formats.proto.schema import Message, decode, encode, message_class
 from hlokit.formats.proto.shapes import write_program_shape
-from hlokit.formats.text.memo import collector_paused
 from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
@@ -52,15 +51,14 @@ def from_proto(data: bytes, *, legacy: bool = False, lenient: bool = False) -> M
 
 def to_proto(module: Module) -> bytes:
     """A serialized HloModuleProto. An instruction whose name an earlier one has gets a suffix."""
-    with collector_paused():
-        data = encode(write_module(module))
+    data = encode(write_module(module))
     if len(data) > wire.MAX_MESSAGE_SIZE:
         raise HloError(f"module '{module.name}' is over protobuf's limit of 2 GiB")
     return data
 
 
 def decode_module(data: memoryview, file: str | None, *, legacy: bool, lenient: bool) -> Module:
-    with blaming(file), collector_paused():
+    with blaming(file):
         module = read_module(decode("HloModuleProto", data), lenient=lenient)
         notes = _new_fields(module)
     module.source = Source(file)

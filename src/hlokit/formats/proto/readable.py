@@ -2,46 +2,37 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import re
 import warnings
+from collections.abc import Container
 from typing import Any
 
 from google.protobuf import json_format, text_format
 
 from hlokit.errors import HloWarning, ParseError, shorten, suggestion
-from hlokit.formats.proto import wire
 from hlokit.formats.proto.envelopes import Envelope, is_json
 from hlokit.formats.proto.long_literals import has_nan_payload, put_runs, take_runs
-from hlokit.formats.proto.schema import FIELD_NAMES, decode, encode, message_class
+from hlokit.formats.proto.schema import Message, decode, encode, message_class
 from hlokit.ir.strings import from_bytes
 from hlokit.ir.value import Value
 
+Unknown = dict[str, Any]  # each name that our schema lacks, with the type of its message
+
 _STRING_OR_COMMENT = re.compile(r""""(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'|#.*""")
-_TEXT_NAME = re.compile(r"\b([A-Za-z_]\w*+)\s*+[:{<]")
+_NAME_OR_BRACE = re.compile(r"\b[A-Za-z_]\w*+(?=\s*+[:{<])|[{}<>]")
 _DEBUG_MARK = re.compile(r"\A\s*goo\.gle/\w+")  # C++ puts this before a proto in a log
-_LITERAL_START = re.compile(rb"(?:\s+|#.*)*+(?:\{\s*\"|\w+\s*[:{<])")
-_KNOWN = {name.replace("_", "") for name in (*FIELD_NAMES, "key")}
+_READABLE_LITERAL = re.compile(rb"(?:\s+|#.*)*+(?:\{\s*\"|\w+\s*[:{<]\s*[\w{#-])")
 # It describes a compilation, by ids that do not outlive loading.
-_BUFFER_ASSIGNMENT = "bufferassignment"
+_NEVER_READ = ("buffer_assignment", "bufferAssignment")
 _MOST_NAMED = 5
 
 
 def from_readable(text: str, file: str, message_name: str | None = None) -> bytes:
     """Fields that our schema lacks are skipped with a warning, since their numbers are unknown."""
     try:
-        if is_json(text):
-            document = json.loads(text)
-            names = _json_names(document)
-            message = message_class(message_name or _outermost(names), complete=True)()
-            json_format.ParseDict(document, message, ignore_unknown_fields=True)
-        else:
-            text = _DEBUG_MARK.sub(lambda mark: re.sub(r"\S", " ", mark[0]), text)
-            short, runs = take_runs(text)
-            names = list(dict.fromkeys(_TEXT_NAME.findall(_STRING_OR_COMMENT.sub("", short))))
-            message = message_class(message_name or _outermost(names), complete=True)()
-            if not put_runs(text_format.Parse(short, message, allow_unknown_field=True), runs):
-                message = text_format.Parse(text, type(message)(), allow_unknown_field=True)
+        message, unknown = (_from_json if is_json(text) else _from_text)(text, message_name)
     except json.JSONDecodeError as error:
         raise _located(f"bad JSON: {error.msg}", text, error.lineno, error.colno) from None
     except text_format.ParseError as error:
@@ -49,9 +40,15 @@ def from_readable(text: str, file: str, message_name: str | None = None) -> byte
         raise _located(reason, text, error.GetLine(), error.GetColumn()) from None
     except RecursionError:
         raise ParseError("messages are nested over protobuf's limit of 100 levels") from None
-    except (json_format.Error, ValueError, TypeError, OverflowError) as error:
+    # The library lets a SystemError out on a name that is not UTF-8.
+    except (json_format.Error, ValueError, TypeError, OverflowError, SystemError) as error:
         raise ParseError(f"this is not a valid proto: {shorten(str(error), 400)}") from None
-    _warn_of_unknown(names, file)
+    if names := [name for name in unknown if name not in _NEVER_READ]:
+        listed = ", ".join(shorten(name, 60) for name in names[:_MOST_NAMED])
+        more = ", ..." * (len(names) > _MOST_NAMED)
+        hint = suggestion(names[0], unknown[names[0]].fields_by_name)
+        note = f"skipped unknown fields: {listed}{more}{hint}"
+        warnings.warn(HloWarning(note, file=file), stacklevel=2)
     return encode(message)
 
 
@@ -72,56 +69,67 @@ def read_literal_file(data: memoryview, file: str) -> Value:
     """A LiteralProto in any encoding."""
     from hlokit.formats.proto.literals import read_value
 
-    if _LITERAL_START.match(data):
+    if _READABLE_LITERAL.match(data):
         data = memoryview(from_readable(from_bytes(bytes(data)), file, "LiteralProto"))
-    elif data[:1] != b"\n" or len(data) < wire.read_varint(data, 1)[0]:
+    elif bytes(data[:1]) != b"\n":  # the tag of its shape
         raise ParseError("this is not an .npy or .npz file, nor a LiteralProto")
     return read_value(data)
 
 
-def _flat(name: str) -> str:
-    """What a field's two spellings in JSON have in common."""
-    return name.replace("_", "").lower()
+def _new_message(name: str | None, field_names: Container[str]) -> Message:
+    if name is None:
+        name = Envelope.SNAPSHOT.value if "hlo" in field_names else Envelope.MODULE.value
+        if "hlo_module" in field_names or "hloModule" in field_names:
+            name = (Envelope.UNOPTIMIZED if "partitions" in field_names else Envelope.HLO).value
+    return message_class(name, complete=True)()
 
 
-def _outermost(names: list[str]) -> str:
-    present = set(map(_flat, names))
-    if "hlo" in present:
-        return Envelope.SNAPSHOT.value
-    if "hlomodule" not in present:
-        return Envelope.MODULE.value
-    return (Envelope.UNOPTIMIZED if "partitions" in present else Envelope.HLO).value
+@functools.cache
+def _members(descriptor: Any) -> dict[str, Any]:
+    """By either spelling of each field, the type of its message, or None for a plain value."""
+    fields = descriptor.fields
+    return {name: field.message_type for field in fields for name in (field.name, field.json_name)}
 
 
-def _json_names(document: Any) -> list[str]:
-    names: dict[str, None] = {}
-    pending = [document]
+def _from_text(text: str, message_name: str | None) -> tuple[Message, Unknown]:
+    text = _DEBUG_MARK.sub(lambda mark: re.sub(r"\S", " ", mark[0]), text)
+    short, runs = take_runs(text)
+    tokens = _NAME_OR_BRACE.findall(_STRING_OR_COMMENT.sub("", short))
+    message = _new_message(message_name, tokens)
+    if not put_runs(text_format.Parse(short, message, allow_unknown_field=True), runs):
+        message = text_format.Parse(text, type(message)(), allow_unknown_field=True)
+    unknown: Unknown = {}
+    # Which message we are in, and which one a brace would open. None is one that is skipped.
+    stack, opening = [message.DESCRIPTOR], None
+    for token in tokens:
+        if token in "{<":
+            stack.append(opening)
+        elif token in "}>":
+            opening = stack.pop() if len(stack) > 1 else None
+        elif stack[-1] is not None:
+            opening = _members(stack[-1]).get(token)
+            if token not in stack[-1].fields_by_name:
+                unknown[token] = stack[-1]
+    return message, unknown
+
+
+def _from_json(text: str, message_name: str | None) -> tuple[Message, Unknown]:
+    """We drop unknown fields ourselves: asked to, the library also drops unknown enum values."""
+    document = json.loads(text)
+    message = _new_message(message_name, document)
+    unknown: Unknown = {}
+    pending = [(document, message.DESCRIPTOR)]
     while pending:
-        item = pending.pop()
+        item, descriptor = pending.pop()
+        members = _members(descriptor)
         if isinstance(item, list):
-            pending += [each for each in item if isinstance(each, dict)]
-        elif isinstance(item, dict):
-            for name, value in item.items():
-                if _flat(name) != _BUFFER_ASSIGNMENT:
-                    names[name] = None
-                    # The keys of a map are data.
-                    is_map = name in ("map", "sequences") and isinstance(value, dict)
-                    pending += value.values() if is_map else [value]
-    return list(names)
-
-
-def _warn_of_unknown(names: list[str], file: str) -> None:
-    unknown = []
-    for name in names:
-        if _flat(name) == _BUFFER_ASSIGNMENT:
-            break
-        if _flat(name) not in _KNOWN:
-            unknown.append(name)
-    if unknown:
-        listed = ", ".join(shorten(name, 60) for name in unknown[:_MOST_NAMED])
-        more = ", ..." * (len(unknown) > _MOST_NAMED)
-        message = f"skipped unknown fields: {listed}{more}{suggestion(unknown[0], FIELD_NAMES)}"
-        warnings.warn(HloWarning(message, file=file), stacklevel=2)
+            pending += [(each, descriptor) for each in item]
+        elif isinstance(item, dict) and not descriptor.GetOptions().map_entry:
+            for name in [name for name in item if name not in members]:
+                unknown[name] = descriptor
+                del item[name]
+            pending += [(item[name], members[name]) for name in item if members[name]]
+    return json_format.ParseDict(document, message), unknown
 
 
 def _located(reason: str, text: str, line: int | None, column: int | None) -> ParseError:

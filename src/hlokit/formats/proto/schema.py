@@ -221,8 +221,6 @@ _FIELD = re.compile(r"(~?)(\w+)=(\d+):?([*?]?)(?:(\w+)>)?(\w*)")
 _Field = descriptor_pb2.FieldDescriptorProto
 _RENAMED = {"INVALID": "PRIMITIVE_TYPE_INVALID", "OPAQUE": "OPAQUE_TYPE"}
 
-FIELD_NAMES = frozenset(match[2] for match in _FIELD.finditer(_MESSAGES))
-
 
 @functools.cache
 def message_class(name: str, *, complete: bool = False) -> Any:
