@@ -33,6 +33,7 @@ class Computation:
     ) -> None:
         self.name = name
         self.execution_thread = execution_thread
+        self.backend_config = ""
         self.position = position
         self.proto_fields = b""  # what its proto held that the IR has no place for
         self._parent: Module | None = None

@@ -11,7 +11,7 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.op import Kind
 
-_COMPUTATION_FIELDS = ("execution_thread", "position", "proto_fields")
+_COMPUTATION_FIELDS = ("execution_thread", "backend_config", "position", "proto_fields")
 _MODULE_FIELDS = ("stack_frames", "source", "position", "proto_fields")
 
 

@@ -16,6 +16,7 @@ from hlokit.ir.names import Names
 from hlokit.ir.shape import OMITTED, Shape
 from hlokit.ops import OPS
 
+BRANCHES = ("true_computation", "false_computation")
 _MOST_SUGGESTED = 5000  # candidates for a misspelt name: comparing each is slow
 # XLA's parser passes over the shape written for these, and takes the one that follows.
 _CORRECTED = {*"add-dependency after-all infeed outfeed recv recv-done send send-done".split()}
@@ -85,7 +86,8 @@ class Body:
             looks_ahead |= Reference in map(type, (*operands, *control))
             instruction._operands = tuple(map(self._resolve, operands))
             instruction._control_predecessors = tuple(dict.fromkeys(map(self._resolve, control)))
-        self.assembly.claims += [c._replace(subject=self._resolve(c.subject)) for c in self.claims]
+        for claim in self.claims:
+            self.assembly.claims.append(claim._replace(subject=self._resolve(claim.subject)))
         if self._unnamed:
             names = Names(self.named)
             for instruction in self._unnamed:

@@ -10,6 +10,7 @@ from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.names import Names
 from hlokit.ir.op import Op
+from hlokit.ir.shape import OMITTED, Shape
 from hlokit.ops import OPS
 from hlokit.ops.registry import COMMON
 
@@ -86,20 +87,29 @@ def _narrow(instruction: Instruction, op: Op) -> None:
     }
 
 
+def _settled(earlier: Shape, later: Shape) -> Shape:
+    """The first layout given counts."""
+    return earlier if earlier.plain is later.plain else later
+
+
 def _wrapped_computation(assembly: Assembly, chain: list[Instruction]) -> Computation:
     start = chain[0]
     assert isinstance(start.op, Shorthand)
-    # Updates may bind more operands, and the result, later: the last word counts.
+    shapes: tuple[Shape, ...] = ()
+    result = OMITTED
+    # Later steps may bind more operands, or the result.
     for each in chain:
         parts = each.shape.tuple_shapes
         if each.opcode == "async-done":
-            result, last = each.shape, each.operands[0].shape.at([0])
-            shapes = last.tuple_shapes if last else ()
+            last = each.operands[0].shape.at([0])
+            bound, given = last.tuple_shapes if last else (), each.shape
         elif len(parts) > 1 and parts[0].is_tuple:
-            shapes, result = parts[0].tuple_shapes, parts[1]
+            bound, given = parts[0].tuple_shapes, parts[1]
         else:
             message = f"the shape of '{each.name}' must be ((operands), result, context...)"
             raise assembly.scanner.error(message, each.position)
+        shapes = (*map(_settled, shapes, bound), *bound[len(shapes) :], *shapes[len(bound) :])
+        result = _settled(result, given)
     op, names = start.op.wrapped, Names()
     parameters = tuple(
         parameter(names.claim("async_param"), number, shape, start.position)

@@ -1,6 +1,6 @@
 """Between the text of array elements and their bytes, a list at a time and bit for bit.
 
-NumPy is imported only for floats of 8 bits or fewer: it costs more than reading a small module.
+It does without NumPy, whose import costs more than reading and printing a small module.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import sys
 from array import array
 from collections.abc import Sequence
 
+from hlokit.formats.text.small_floats import small_float
 from hlokit.ir.element_type import ElementType
 
 _UNSIGNED = {1: "B", 2: "H", 4: "I", 8: "Q"}
@@ -76,7 +77,7 @@ def _decode_floats(bits: array[int], element_type: ElementType) -> list[str]:
     values = _widen(bits.tobytes(), element_type)
     width = _MANTISSA_BITS.get(element_type)
     # Enough digits to tell any two values apart; the wide types try fewer first.
-    precision = 1 + (width or int(element_type.name.split("M")[1][0]))
+    precision = 1 + (width or small_float(element_type).mantissa_bits)
     spell = f"%.{2 + int(precision * math.log10(2))}g".__mod__
     if element_type.bits < 32:
         texts = list(map(spell, values))
@@ -113,13 +114,13 @@ def _encode_floats(texts: Sequence[str], element_type: ElementType) -> bytes:
     except ValueError:
         values = [math.nan if _NAN.fullmatch(text) else _float(text) for text in texts]
     data = _round(values, element_type)
-    if element_type.bits > 8 and math.isfinite(sum(values) + sum(_widen(data, element_type))):
+    if math.isfinite(sum(values) + sum(_widen(data, element_type))):
         return data
     bits = array(_UNSIGNED[element_type.itemsize], data)
     for at, (value, rounded) in enumerate(zip(values, _widen(data, element_type))):
         if value != value:
             bits[at] = _nan_bits(texts[at], element_type, bits[at])
-        elif not math.isfinite(rounded) and "inf" not in texts[at]:
+        elif not math.isfinite(rounded) and "inf" not in texts[at] and value:
             raise ValueError(f"is outside {element_type}'s range")
     return bits.tobytes()
 
@@ -150,10 +151,7 @@ def _round(values: Sequence[float], element_type: ElementType) -> bytes:
     if element_type is ElementType.F64:
         return array("d", values).tobytes()
     if element_type.bits <= 8:
-        import numpy as np
-
-        with np.errstate(all="ignore"):
-            return np.array(values, np.float64).astype(element_type.dtype).tobytes()
+        return bytes(map(small_float(element_type).code, values))
     singles = array("f", values)
     if element_type is ElementType.F32:
         return singles.tobytes()
@@ -166,11 +164,7 @@ def _round(values: Sequence[float], element_type: ElementType) -> bytes:
 
 def _widen(data: bytes, element_type: ElementType) -> Sequence[float]:
     if element_type.bits <= 8:
-        import numpy as np
-
-        with np.errstate(all="ignore"):
-            values: list[float] = np.frombuffer(data, element_type.dtype).astype(float).tolist()
-        return values
+        return list(map(small_float(element_type).values.__getitem__, data))
     if element_type is ElementType.F16:
         return struct.unpack(f"{len(data) // 2}e", data)
     if element_type is ElementType.BF16:

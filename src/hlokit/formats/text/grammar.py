@@ -8,7 +8,15 @@ from typing import Any
 
 from hlokit.errors import shorten, suggestion
 from hlokit.formats.text import async_shorthand
-from hlokit.formats.text.assembly import Assembly, Body, Claim, Operand, Reference, parameter
+from hlokit.formats.text.assembly import (
+    BRANCHES,
+    Assembly,
+    Body,
+    Claim,
+    Operand,
+    Reference,
+    parameter,
+)
 from hlokit.formats.text.attribute_reader import read_attribute, read_verbatim
 from hlokit.formats.text.lines import Lines
 from hlokit.formats.text.literal_reader import ELEMENT, encode_tokens, read_literal
@@ -29,18 +37,20 @@ _LONE_INSTRUCTION = re.compile(rf"ROOT\s|%?{WORD}{SPACE}[=[]|\(")
 _CALL = re.compile(rf"{WORD}{SPACE}\(")
 _ATTRIBUTE = re.compile(rf"({WORD})=(?![\s(]|[\w-]+[(\[])")
 _INTERNAL = ("unknown_attributes", "proto_fields", "number")
-_BRANCHES = ("true_computation", "false_computation")
 # Spellings that the op's record does not list, which `_regroup` turns into those it does.
 _OTHER_SPELLINGS = {
     opcode: {name: Attribute(name, kind, "") for name, kind in kinds.items()}
     for opcode, kinds in {
-        "conditional": dict.fromkeys(_BRANCHES, Kind.COMPUTATION),
+        "conditional": dict.fromkeys(BRANCHES, Kind.COMPUTATION),
         "custom-call": {"to_apply": Kind.COMPUTATION},
         "async-update": {"calls": Kind.COMPUTATION, "async_execution_thread": Kind.STRING},
         "async-done": {"calls": Kind.COMPUTATION, "async_execution_thread": Kind.STRING},
     }.items()
 }
-_THREAD = {"execution_thread": Attribute("execution_thread", Kind.STRING, "")}
+_COMPUTATION_ATTRIBUTES = {
+    "execution_thread": Attribute("execution_thread", Kind.STRING, ""),
+    "backend_config": Attribute("backend_config", Kind.BACKEND_CONFIG, ""),
+}
 _LENIENT = " (--lenient, or lenient=True, carries it through)"
 # Python's stack is the limit on nesting, and these take several frames a level.
 _OPERAND_COST, _COMPUTATION_COST = 2, 5
@@ -54,7 +64,7 @@ class Grammar:
         self.lenient = lenient
         self.assembly = Assembly(scanner)
         self.warnings: dict[str, int | None] = {}  # each once, where it first applies
-        self._lines = Lines(self.instruction_attributes)
+        self._lines = Lines(self.instruction_attributes, self.assembly.named)
         self._has_shorthand = False
         self._is_old = False
 
@@ -96,34 +106,37 @@ class Grammar:
         scanner = self.scanner
         is_entry = scanner.eat_word("ENTRY")
         start = scanner.at
-        if scanner.sees("HloModule "):
-            raise scanner.error("a second module starts here: give each its own file")
-        name = scanner.name("a computation")
-        result = self.signature() if scanner.sees("(") else None
+        name, result, result_at = self._lines.heading(scanner) or self.heading()
         computation = self.body(name, start)
-        if result is not None:
-            self.assembly.claims.append(Claim(computation.root, *result))
+        if result is not None and result.plain is not computation.root.shape.plain:
+            self.assembly.claims.append(Claim(computation.root, result, result_at))
         if scanner.sees(","):
-            attributes = self.attributes(scanner, "a computation", _THREAD)
-            computation.execution_thread = attributes.get("execution_thread", "main")
+            attributes = self.attributes(scanner, "a computation", _COMPUTATION_ATTRIBUTES)
+            vars(computation).update(attributes)
         self.assembly.define(computation, is_entry)
 
-    def signature(self) -> tuple[Shape, int]:
-        """The result's shape and its position. As in XLA, the parameters are only for the eye."""
+    def heading(self) -> tuple[str, Shape | None, int]:
+        """The name, and the result with where that is. As in XLA, parameters are for the eye."""
         scanner = self.scanner
-        scanner.listed(lambda _: (scanner.name(), scanner.eat(":"), self.shape()), "()")
-        scanner.expect("->", "and the shape of the result")
-        start = scanner.at
-        return self.shape(), start
+        if scanner.sees("HloModule "):
+            raise scanner.error("a second module starts here: give each its own file")
+        name, result, result_at = scanner.name("a computation"), None, 0
+        if scanner.sees("("):
+            scanner.listed(lambda _: (scanner.name(), scanner.eat(":"), self.shape()), "()")
+            scanner.expect("->", "and the shape of the result")
+            result_at, result = scanner.at, self.shape()
+        scanner.expect("{", f"to start the computation '{shorten(name)}'")
+        return name, result, result_at
 
     def body(self, name: str, start: int) -> Computation:
+        """All after the opening brace."""
         scanner = self.scanner
-        scanner.expect("{", f"to start the computation '{shorten(name)}'")
         body = Body(self.assembly)
         self.instructions(body)
         if not body.instructions:
             raise scanner.expected("an instruction")
-        scanner.expect("}", f"to end the computation '{shorten(name)}'")
+        if not scanner.eat("}"):
+            raise scanner.expected(f"'}}' to end the computation '{shorten(name)}'")
         return self._close(body, name, start)
 
     def _close(self, body: Body, name: str, start: int) -> Computation:
@@ -317,7 +330,9 @@ class Grammar:
         if scanner is not self.scanner:
             raise scanner.expected("a name")  # a piece of a line: it is read again in place
         scanner.descend("computations", _COMPUTATION_COST)
-        computation = self.assembly.add_unnamed(self.body("_", scanner.at))
+        start = scanner.at
+        scanner.expect("{")
+        computation = self.assembly.add_unnamed(self.body("_", start))
         scanner.depth -= _COMPUTATION_COST
         return computation
 

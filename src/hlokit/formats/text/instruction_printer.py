@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hlokit.formats.text.async_shorthand import NEVER_WRAPPED, WRAPPED_NAME, start_of
 from hlokit.formats.text.attribute_printer import WRITERS
+from hlokit.formats.text.assembly import BRANCHES
 from hlokit.formats.text.elements import decode
 from hlokit.formats.text.literal_printer import ELIDED, format_constant
 from hlokit.formats.text.memo import Memo
@@ -22,7 +24,8 @@ from hlokit.ir.literal import Literal
 from hlokit.ir.op import Attribute, Kind, Op, Printed
 from hlokit.ir.shape import Shape
 from hlokit.ir.strings import quote
-from hlokit.ops.registry import COMMON
+from hlokit.ops import OPS
+from hlokit.ops.registry import ALIASING, COMMON
 
 _SMALL_CONSTANT = 10
 _ESSENTIAL_CONSTANT = 500_000
@@ -35,7 +38,17 @@ _PARTICULAR = {*_ASYNC, "conditional", "map", "outfeed"}
 _NOTABLE = re.compile(
     r'(?:op_name|op_type|source_file|scheduling_name)="[^"]|stack_frame_id=[^0]|metadata_payload'
 )
-_Names = Callable[[Instruction], str]
+_CALLS = (Kind.COMPUTATION, Kind.COMPUTATIONS)
+_RUNS = {"statistics": 1, "result_accuracy": 1, "origin": 1, "backend_config": 2}
+# Floats that are equal may print differently (-0), and numbers seldom repeat.
+_NOT_REMEMBERED = (Kind.FLOAT, Kind.STATISTICS, Kind.RESULT_ACCURACY, Kind.INT)
+_ON_PRED = Op(
+    "conditional",
+    range(3, 4),
+    (*(Attribute(name, Kind.COMPUTATION, "") for name in BRANCHES), *COMMON),
+    OPS["conditional"].rule,
+)
+_Names = Mapping[Instruction, str]
 
 
 class InstructionPrinter:
@@ -44,13 +57,20 @@ class InstructionPrinter:
     def __init__(self, options: PrintOptions, *, as_xla: bool = False) -> None:
         self.options = options
         self.as_xla = as_xla
-        self.renamed: Mapping[Instruction, str] = {}
+        self.renamed: Mapping[Any, str] = {}
+        self.names: dict[Instruction, str] = Memo(self.name)
         self.bodies: dict[Computation, str] = {}  # of callees, where they are printed in full
         self._shapes = Memo(lambda s: format_shape(s, layout=options.include_layout_in_shapes))
+        self._result_shapes = Memo(lambda s: f"{self._shapes[s]} " * options.print_result_shape)
+        self._plans = Memo(self._plan)
+        named = options.print_operand_names or options.canonicalize_instruction_names
+        self._only_names = named and not options.print_operand_shape
+        notable = _is_notable if as_xla else bool
+        self._has_metadata: Callable[[str], bool] = notable if options.print_metadata else "".__eq__
         self._plain_shapes = Memo(lambda shape: format_shape(shape, layout=False))
         self._wrapped = Memo(self._find_wrapped)
         self._starts: dict[Instruction, Instruction | None] = {}
-        self._cache: dict[tuple[Op, int], tuple[str, str, str, str, str]] = {}
+        self._cache: dict[tuple[Op, int], tuple[str, str, str, str]] = {}
         self._percent = "%" * options.print_percent
         self._hidden = {
             name
@@ -78,68 +98,75 @@ class InstructionPrinter:
             head += self._signature(computation)
         names = self._names(order)
         lines = self.lines(order, names, f"{tab}  ", computation.root if order else None)
-        thread = computation.execution_thread
-        tail = f", execution_thread={quote(thread)}" * (thread != "main" and options.print_ids)
+        tail = ""
+        if computation.execution_thread != "main" and options.print_ids:
+            tail = f", execution_thread={quote(computation.execution_thread)}"
+        if computation.backend_config and options.print_backend_config:
+            tail += f", backend_config={WRITERS[Kind.BACKEND_CONFIG](computation.backend_config)}"
         return "\n".join([f"{head}{{", *lines, f"{tab}}}{tail}"])
 
     def _signature(self, computation: Computation) -> str:
         shapes = self._plain_shapes
+        name = self.name if self.options.canonicalize_instruction_names else self.names.__getitem__
+        skip = len(self._percent)
         parameters = [
-            f"{self._bare_name(each)}: {shapes[each.shape]}" for each in computation.parameters
+            f"{name(each)[skip:]}: {shapes[each.shape]}" for each in computation.parameters
         ]
         return f"({', '.join(parameters)}) -> {shapes[computation.root.shape]} "
 
-    def _bare_name(self, each: Instruction) -> str:
-        name = self.renamed.get(each, each.name)
+    def name(self, each: Instruction | Computation) -> str:
+        name = self._percent + self.renamed.get(each, each.name)
         return name if self.options.print_ids else name.partition(".")[0]
 
-    def name(self, instruction: Instruction) -> str:
-        return self._percent + self._bare_name(instruction)
+    def prepare(self, instructions: Sequence[Instruction]) -> None:
+        """Names many instructions at once, which is quicker than each when it is needed."""
+        if self.options.print_ids and not self.options.canonicalize_instruction_names:
+            percent = self._percent
+            self.names.update({each: percent + each.name for each in instructions})
+            self.names.update({each: self.name(each) for each in self.renamed})
 
     def _names(self, order: Sequence[Instruction]) -> _Names:
-        names = Memo(self.name)
         if self.options.canonicalize_instruction_names:
-            names.update({each: f"tmp_{at}" for at, each in enumerate(order)})
-        elif self.options.print_ids and not self.renamed:
-            percent = self._percent
-            names.update({each: percent + each.name for each in order})
-        return names.__getitem__
+            self.names.update({each: f"tmp_{at}" for at, each in enumerate(order)})
+        return self.names
 
     def lines(
-        self, order: Sequence[Instruction], name: _Names, tab: str, root: Instruction | None
+        self, order: Sequence[Instruction], names: _Names, tab: str, root: Instruction | None
     ) -> list[str]:
-        options, shapes, cache = self.options, self._shapes, self._cache
-        operand = self._operand_format(name)
-        interval = options.print_operand_index_annotation_interval
-        with_shape, with_metadata = options.print_result_shape, options.print_metadata
-        is_notable = _NOTABLE.search if self.as_xla else bool
+        """All that can be is kept out of this loop."""
+        options, shapes, cache = self.options, self._result_shapes, self._cache
+        operands = names if self._only_names else self._operand_texts(names)
+        few = min(options.print_operand_index_annotation_interval or 2, 2)
+        has_metadata = self._has_metadata
         lines = []
         for each in order:
             key = (each.op, id(each._attributes))
-            opcode, inside, first, second, third = cache.get(key) or self._parts(each, key)
-            if len(operands := each._operands) > _COMPACT_OPERANDS or 0 < interval < len(operands):
-                inside = self._many_operands(list(map(operand, operands)))
-            elif operands:
-                inside = ", ".join(map(operand, operands))
+            opening, first, second, third = cache.get(key) or self._parts(each, key)
+            count = len(used := each._operands)
+            if count == 1:
+                inside = operands[used[0]]
+            elif count == 2 == few:
+                inside = f"{operands[used[0]]}, {operands[used[1]]}"
+            else:
+                inside = self._many_operands([operands[e] for e in used]) if count else ""
             if each._control_predecessors and options.print_control_dependencies:
                 earlier = spaced(map(self.name, each._control_predecessors))
                 first += f", control-predecessors={earlier}"
-            if with_metadata and (metadata := each.metadata) and is_notable(metadata):
-                second = f"{second}, metadata={{{metadata}}}"
-            if with_shape:
-                opcode = f"{shapes[each.shape]} {opcode}"
+            if (metadata := each.metadata) and has_metadata(metadata):
+                second = f"{second}, metadata={{{metadata!s}}}"
             lead = f"{tab}ROOT " if each is root else tab
-            lines.append(f"{lead}{name(each)} = {opcode}({inside}){first}{second}{third}")
+            lines.append(
+                f"{lead}{names[each]} = {shapes[each.shape]}{opening}{inside}{first}{second}{third}"
+            )
         return lines
 
-    def _operand_format(self, name: _Names) -> _Names:
+    def _operand_texts(self, names: _Names) -> _Names:
         options, shapes = self.options, self._shapes
-        named = options.print_operand_names or options.canonicalize_instruction_names
         if not options.print_operand_shape:
-            return name if named else lambda _: ""
-        if named:
-            return lambda each: f"{shapes[each.shape]} {name(each)}"
-        return lambda each: shapes[each.shape]
+            return Memo(lambda _: "")
+        if options.print_operand_names or options.canonicalize_instruction_names:
+            return Memo(lambda each: f"{shapes[each.shape]} {names[each]}")
+        return Memo(lambda each: shapes[each.shape])
 
     def _many_operands(self, texts: list[str]) -> str:
         more = len(texts) - _COMPACT_OPERANDS if self.options.compact_operands else 0
@@ -148,97 +175,105 @@ class InstructionPrinter:
             return numbered_list(texts, interval)
         return f"{numbered_list(texts[:_COMPACT_OPERANDS], interval)}, ...(+{more})"
 
-    def _parts(self, each: Instruction, key: tuple[Op, int]) -> tuple[str, str, str, str, str]:
-        """The opcode, what stands for operands, and the attributes in three runs: between them
-        go the control predecessors and the metadata."""
-        opcode, given = each.op.opcode, each._attributes
-        inside = ""
-        if opcode == "parameter":
-            inside = str(given.get("number", ""))
-        elif opcode == "constant" and "literal" in given:
-            inside = self._constant(given["literal"])
-        texts = self._attributes(each)
-        if opcode in _ASYNC and (wrapped := self.wrapped(each)):
-            if opcode == "async-start":
-                texts = self._merged(texts, self._attributes(wrapped))
-            opcode = wrapped.opcode + opcode.removeprefix("async")
-        third = texts.pop("backend_config", "")
-        second = "".join(
-            [texts.pop(name, "") for name in ("statistics", "result_accuracy", "origin")]
-        )
-        parts = opcode, inside, "".join(texts.values()), second, third
-        if each.op.opcode not in _PARTICULAR and "type" not in given:
-            self._cache[key] = parts
-        return parts
+    def _parts(self, each: Instruction, key: tuple[Op, int]) -> tuple[str, str, str, str]:
+        """All up to the operands, and what follows them in three runs: between those go the
+        control predecessors and the metadata."""
+        op, given = each.op, each._attributes
+        opening = f"{op.opcode}("
+        if op.opcode == "parameter":
+            opening += str(given.get("number", ""))
+        elif op.opcode == "constant" and "literal" in given:
+            opening += self._constant(given["literal"])
+        if op.opcode not in _PARTICULAR and "type" not in given:
+            first, second, third = self._runs(op, given)
+            self._cache[key] = parts = (opening, f"){first}", second, third)
+            return parts
+        given, lead = self._in_context(each), ""
+        if op.opcode in _ASYNC and (wrapped := self.wrapped(each)):
+            opening = f"{wrapped.opcode}{op.opcode.removeprefix('async')}("
+            if op.opcode == "async-start":
+                lead = self._shorthand(given, wrapped)
+        first, second, third = self._runs(_ON_PRED if _branches_on_pred(each) else op, given)
+        return opening, f"){lead}{first}", second, third
 
-    @staticmethod
-    def _merged(outer: dict[str, str], inner: dict[str, str]) -> dict[str, str]:
-        outer.pop("calls", None)
-        thread = {"thread": outer.pop("async_execution_thread", "")}
-        own = {name: text for name, text in inner.items() if name not in outer}
-        return (
-            thread | {name: text for name, text in own.items() if name != "backend_config"} | outer
-        )
+    def _shorthand(self, outer: dict[str, Any], wrapped: Instruction) -> str:
+        """The start's thread, which is taken from `outer`, and the wrapped op's attributes."""
+        thread = {name: outer.pop(name) for name in ["async_execution_thread"] if name in outer}
+        left_out = _COMMON.intersection(outer) | {"origin", "backend_config"}
+        inner = {k: v for k, v in self._in_context(wrapped).items() if k not in left_out}
+        if self.options.print_subcomputation_mode != "full_bodies":
+            del outer["calls"]
+        op = _ON_PRED if _branches_on_pred(wrapped) else wrapped.op
+        return "".join(self._runs(OPS["async-start"], thread) + self._runs(op, inner))
 
-    def _attributes(self, each: Instruction) -> dict[str, str]:
-        given = self._normalised(each) if self.as_xla else each._attributes
-        texts = {}
-        for attribute in each.op.attributes.values():
-            name = attribute.name
-            if name in given:
-                value = given[name]
-                if attribute.printed is Printed.UNLESS_DEFAULT and value == attribute.default:
-                    continue
-            elif attribute.printed is Printed.ALWAYS:
-                value = attribute.default
-            else:
-                continue
-            if name not in self._hidden and attribute.printed is not Printed.IN_PARENTHESES:
-                texts[name] = self._attribute(each, attribute, value)
-        return texts
+    def _runs(self, op: Op, given: Mapping[str, Any]) -> list[str]:
+        runs = ["", "", ""]
+        for name, default, run, write in self._plans[op, *given]:
+            runs[run] += write(given.get(name, default))
+        return runs
 
-    def _attribute(self, each: Instruction, attribute: Attribute, value: Any) -> str:
+    def _plan(self, key: tuple[Any, ...]) -> list[tuple[str, Any, int, Callable[[Any], str]]]:
+        """The attributes to print for an op, given the names of those that are set."""
+        op, *given = key
+        return [
+            (name, attribute.default, _RUNS.get(name, 0), self._writer(op, attribute))
+            for name, attribute in op.attributes.items()
+            if (name in given or attribute.printed is Printed.ALWAYS) and self._shows(attribute)
+        ]
+
+    def _shows(self, attribute: Attribute) -> bool:
+        if attribute.name in self._hidden or attribute.printed is Printed.IN_PARENTHESES:
+            return False
+        if attribute.kind in _CALLS or attribute.name == "is_composite":
+            return self.options.print_subcomputation_mode != "off"
+        return attribute.name in _COMMON or self.options.print_extra_attributes
+
+    def _writer(self, op: Op, attribute: Attribute) -> Callable[[Any], str]:
+        if attribute.kind in _CALLS:
+            return functools.partial(self._calls, op, attribute.name)
+        write = functools.partial(self._attribute, attribute)
+        return write if attribute.kind in _NOT_REMEMBERED else Memo(write).__getitem__
+
+    def _attribute(self, attribute: Attribute, value: Any) -> str:
         options, name, kind = self.options, attribute.name, attribute.kind
-        if kind in (Kind.COMPUTATION, Kind.COMPUTATIONS) or name == "is_composite":
-            if options.print_subcomputation_mode == "off":
-                return ""
-            return ", is_composite=true" if kind is Kind.BOOL else self._calls(each, name, value)
+        if attribute.printed is Printed.UNLESS_DEFAULT and value == attribute.default:
+            return ""
+        if self.as_xla and name == "operand_precision" and set(value) == {"default"}:
+            return ""
         if name == "unknown_attributes":
             return "".join(f", {key}={text}" for key, text in value)
-        if name not in _COMMON and not options.print_extra_attributes:
-            return ""
         if kind is Kind.SHARDING:
             return f", sharding={format_sharding(value, metadata=options.print_metadata)}"
         if kind is Kind.REPLICA_GROUPS and options.print_full_replica_group_list:
             value = ListedGroups(value.groups)
         return f", {name}={WRITERS[kind](value)}"
 
-    def _calls(self, each: Instruction, name: str, value: Any) -> str:
-        if isinstance(value, tuple) and len(value) == 2 and _branches_on_pred(each):
-            pair = zip(("true_computation", "false_computation"), value)
-            return "".join(self._calls(each, *branch) for branch in pair)
-        called = value if isinstance(value, tuple) else (value,)
+    def _calls(self, op: Op, name: str, value: Any) -> str:
+        is_list = type(value) is tuple
+        if is_list and not value:
+            return ""
         if self.options.print_subcomputation_mode != "full_bodies":
-            ids = self.options.print_ids
-            names = [self._percent + (c.name if ids else c.name.partition(".")[0]) for c in called]
-            return f", {name}={spaced(names) if called is value else names[0]}"
-        bodies = ",\n".join(f"  {self.bodies[c]}".replace("\n", "\n  ") for c in called)
-        if called is value:
-            return f", {name}={{\n{bodies}\n{_FLUSH_LEFT}}}"
-        return f", {'calls' if each.opcode in ('reduce-scatter', 'scan') else name}=\n{bodies}"
+            return f", {name}={spaced(map(self.name, value)) if is_list else self.name(value)}"
+        if op.opcode in ("reduce-scatter", "scan"):
+            name = "calls"  # as XLA has it
+        bodies = (self.bodies[called] for called in (value if is_list else [value]))
+        text = ",\n".join(f"  {body}".replace("\n", "\n  ") for body in bodies)
+        return f", {name}={{\n{text}\n{_FLUSH_LEFT}}}" if is_list else f", {name}=\n{text}"
 
-    def _normalised(self, each: Instruction) -> Mapping[str, Any]:
-        given, operands = each._attributes, each._operands
-        changes: dict[str, Any] = {}
-        if set(given.get("operand_precision", ())) == {"default"}:
-            changes["operand_precision"] = ()
-        if each.opcode == "map":
-            changes["dimensions"] = tuple(range(each.shape.rank))
-        elif each.opcode == "outfeed" and operands:
-            changes["outfeed_shape"] = given.get("outfeed_shape", operands[0].shape)
-        elif operands and given.get("type") == _comparison_type(operands[0].shape):
-            changes["type"] = None
-        return given | changes if changes else given
+    def _in_context(self, each: Instruction) -> dict[str, Any]:
+        """The attributes, with those that XLA works out from the operands."""
+        given, operands = dict(each.attributes), each.operands
+        if _branches_on_pred(each):
+            given |= zip(BRANCHES, given["branch_computations"])
+        elif not (self.as_xla and operands):
+            pass
+        elif each.opcode == "map":
+            given["dimensions"] = tuple(range(each.shape.rank))
+        elif each.opcode == "outfeed":
+            given.setdefault("outfeed_shape", operands[0].shape)
+        elif given.get("type") == _comparison_type(operands[0].shape):
+            del given["type"]
+        return given
 
     def _constant(self, literal: Literal) -> str:
         shape = literal.shape
@@ -269,6 +304,8 @@ class InstructionPrinter:
         # Shorthand has no place for anything that reading it would not make again.
         is_made = called.name.startswith(WRAPPED_NAME) and root.opcode not in NEVER_WRAPPED
         is_made &= root.operands == called.parameters and root.metadata == start.metadata
+        is_made &= called.execution_thread == start["async_execution_thread"]
+        is_made &= not (ALIASING.name in start.attributes and ALIASING.name in root.op.attributes)
         shared = _COMMON.intersection(root.attributes) - {"result_accuracy"}
         return root if is_made and all(root[name] == start[name] for name in shared) else None
 
@@ -281,8 +318,14 @@ def unindent_braces(text: str) -> str:
     return re.sub(f" *{_FLUSH_LEFT}", "", text)
 
 
+def _is_notable(metadata: str) -> bool:
+    return (metadata.startswith('op_name="') and metadata[9] != '"') or bool(
+        _NOTABLE.search(metadata)
+    )
+
+
 def _branches_on_pred(each: Instruction) -> bool:
-    if each.opcode != "conditional" or not each.operands:
+    if len(each.attributes.get("branch_computations", ())) != 2 or not each.operands:
         return False
     return each.operands[0].shape.element_type is ElementType.PRED
 

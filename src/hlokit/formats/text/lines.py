@@ -8,7 +8,7 @@ nothing, and the grammar reads that instruction in place: so every error is the 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from hlokit.errors import ParseError
@@ -18,71 +18,124 @@ from hlokit.formats.text.memo import Memo
 from hlokit.formats.text.metadata_reader import PLAIN_METADATA
 from hlokit.formats.text.scanner import WORD, Scanner
 from hlokit.formats.text.shape_reader import read_shape
+from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.metadata import Metadata
-from hlokit.ir.op import Op
+from hlokit.ir.op import Kind, Op
 from hlokit.ir.shape import Shape
 from hlokit.ops import OPS
 
 Item = TypeVar("Item")
 
+# One or two operands with their % signs, which is most lists, are taken apart here.
 _LINE = re.compile(
     rf"(ROOT |)%?({WORD}) = "
     r"(\w[^ ]*+|(?>\((?:[^)\n]*+\))+?(?= [a-z]))) "
     r"([a-z][a-z0-9-]*+)"
-    r"\(([^()\n]*+|(?>[^)\n]*+(?:\)[^)\n]*+)+?(?=\)(?:, [a-z_-]+=|\r?\n))))\)"
-    r"([^\n]*+)\s*+(?=[%\w}])",
+    r"\((?:%([\w.-]++)(?:, %([\w.-]++)|)"
+    r"|([^()\n]*+|(?>[^)\n]*+(?:\)[^)\n]*+)+?(?=\)(?:, [a-z_-]+=|\r?\n)))))\)"
+    r"([^\n]*+)[ \t\r\n]*+(?=[%\w}])",
     re.ASCII,
 )
+_HEADING = re.compile(rf"%?({WORD}) (?:\(([^\n>]*)\) -> ([^\n]+) )?\{{\r?\n *+(?=[%\w])", re.ASCII)
+_PARAMETER_NAME = re.compile(rf"(?:^|, ){WORD}: ")
+_NEXT_ATTRIBUTE = re.compile(r", (?=[a-z_]+=)")
 _METADATA = re.compile(rf"({PLAIN_METADATA})\}}(?=, backend_config=|\r?$)")
 _SHAPED_OPERAND = re.compile(rf" %({WORD})(?:, |$)")
 _INDEX_COMMENT = re.compile(r"/\*index=[0-9]+\*/")
+_DIGITS = re.compile(r"[0-9]{1,18}")
 _LEAVES = ("parameter", "constant")
 
 
 class Lines:
-    def __init__(self, read_attributes: Callable[[Scanner, Op], dict[str, Any]]) -> None:
+    def __init__(
+        self,
+        read_attributes: Callable[[Scanner, Op], dict[str, Any]],
+        computations: Mapping[str, Computation],
+    ) -> None:
         self._read_attributes = read_attributes
-        self.shapes = Memo(lambda text: _whole(text, read_shape))
+        self._computations = computations
+        self._shapes = Memo(lambda text: _whole(text, read_shape))
+        self._signatures = Memo(self._new_signature)
         self._attributes = Memo(self._new_attributes)
+        self._pieces = Memo(self._read_piece)
         self._leaves = Memo(self._new_leaf)
         self._metadata = Memo(_new_metadata)
 
+    def heading(self, scanner: Scanner) -> tuple[str, Shape | None, int] | None:
+        """Reads a computation's first line: its name, and its result with where that is."""
+        if not (match := _HEADING.match(scanner.text, scanner.at)):
+            return None
+        name, parameters, result = match.groups()
+        try:
+            shape = (
+                self._signatures[_PARAMETER_NAME.sub(r"\n", parameters), result] if result else None
+            )
+        except (KeyError, ParseError):
+            return None
+        scanner.at = match.end()
+        return name, shape, match.start(3)
+
+    def _new_signature(self, key: tuple[str, str]) -> Shape:
+        nameless, *parameters = key[0].split("\n")
+        if nameless:
+            raise KeyError(key)
+        return [self._shapes[text] for text in (*parameters, key[1])][-1]
+
     def read(self, scanner: Scanner, body: Body) -> None:
-        """Reads as many instructions as it can."""
+        """Reads as many instructions as it can. All that can be is kept out of this loop."""
         text, at = scanner.text, scanner.at
-        line, named, define = _LINE.match, body.named.__getitem__, body.define
-        shapes, known_attributes, known_metadata = self.shapes, self._attributes, self._metadata
+        line, named, listed = _LINE.match, body.named, body.instructions
+        shapes, known_attributes, known_metadata = self._shapes, self._attributes, self._metadata
+        operands: tuple[Instruction, ...]
         try:
             while match := line(text, at):
-                root, name, shape_text, opcode, inside, rest = match.groups()
+                root, name, shape_text, opcode, first, second, others, rest = match.groups()
                 shape = shapes[shape_text]
-                if ", metadata={" in rest:
+                metadata = None
+                if rest and ", metadata={" in rest:
                     rest, _, after = rest.partition(", metadata={")
                     metadata, tail = known_metadata[after]
                     rest += tail
-                else:
-                    metadata = None
-                operands: tuple[Instruction, ...] = ()
                 if opcode in _LEAVES:
+                    if first:
+                        break
                     typed = shape if opcode == "constant" else None
-                    op, attributes = self._leaves[typed, inside, rest]
+                    op, attributes = self._leaves[typed, others, rest]
+                    operands = ()
                 else:
                     op, attributes = known_attributes[opcode, rest]
-                    if "[" in inside:
-                        operands = self._shaped_operands(inside, named)
-                    elif ", " in inside:
-                        if "/" in inside:
-                            inside = _INDEX_COMMENT.sub("", inside)
-                        operands = tuple(map(named, inside.replace("%", "").split(", ")))
-                    elif inside:
-                        operands = (named(inside.removeprefix("%")),)
-                start = at + len(root)
-                define(Instruction(name, op, shape, operands, attributes, metadata, start), root)
+                    if second:
+                        operands = (named[first], named[second])
+                    elif first:
+                        operands = (named[first],)
+                    else:
+                        operands = self._operands(others, named.__getitem__)
+                if root or name in named:
+                    start = match.start(2) - (text[match.start(2) - 1] == "%")
+                    body.define(
+                        Instruction(name, op, shape, operands, attributes, metadata, start), root
+                    )
+                else:
+                    named[name] = made = Instruction(
+                        name, op, shape, operands, attributes, metadata, at
+                    )
+                    listed.append(made)
                 at = match.end()
         except (KeyError, ParseError):
             pass
-        scanner.move(at)
+        scanner.at = at
+
+    def _operands(
+        self, inside: str, named: Callable[[str], Instruction]
+    ) -> tuple[Instruction, ...]:
+        if "[" in inside:
+            return self._shaped_operands(inside, named)
+        if "/" in inside:
+            inside = _INDEX_COMMENT.sub("", inside)
+        return (
+            tuple(map(named, f", {inside}".replace(", %", ", ").split(", ")[1:])) if inside else ()
+        )
 
     def _shaped_operands(
         self, inside: str, named: Callable[[str], Instruction]
@@ -90,7 +143,7 @@ class Lines:
         *pieces, left_over = _SHAPED_OPERAND.split(inside)
         operands = tuple(map(named, pieces[1::2]))
         for operand, text in zip(operands, pieces[::2]):
-            written = self.shapes[text]
+            written = self._shapes[text]
             if written is not operand.shape and written.plain is not operand.shape.plain:
                 raise KeyError(text)
         if left_over:
@@ -98,8 +151,30 @@ class Lines:
         return operands
 
     def _new_attributes(self, key: tuple[str, str]) -> tuple[Op, dict[str, Any]]:
-        op = OPS[key[0]]
-        attributes = _whole(key[1], lambda scanner: self._read_attributes(scanner, op))
+        """Most lists are new only in the computation that they call, or in one number."""
+        opcode, text = key
+        op = OPS[opcode]
+        lead, *pieces = _NEXT_ATTRIBUTE.split(text.removesuffix("\r"))
+        attributes: dict[str, Any] = {}
+        try:
+            for piece in pieces:
+                name, _, value = piece.partition("=")
+                kind = op.attributes[name].kind
+                if kind is Kind.COMPUTATION:
+                    attributes[name] = self._computations[value.removeprefix("%")]
+                elif name == "channel_id" and _DIGITS.fullmatch(value):
+                    attributes[name] = int(value)
+                else:
+                    attributes |= self._pieces[op, f", {piece}"]
+        except (KeyError, ParseError):
+            pass  # it may have been cut inside a string or braces
+        if lead or len(attributes) != len(pieces) or "//" in text:
+            return op, self._read_piece((op, text))
+        return op, attributes
+
+    def _read_piece(self, key: tuple[Op, str]) -> dict[str, Any]:
+        op, text = key
+        attributes = _whole(text, lambda scanner: self._read_attributes(scanner, op))
         # These hold positions, which a piece cannot know.
         if "control-predecessors" in attributes or "metadata" in attributes:
             raise KeyError(key)
@@ -107,13 +182,15 @@ class Lines:
             value = attributes.get(call.name)
             if Reference in map(type, value if type(value) is tuple else [value]):
                 raise KeyError(key)
-        return op, attributes
+        return attributes
 
     def _new_leaf(self, key: tuple[Shape | None, str, str]) -> tuple[Op, dict[str, Any]]:
         shape, inside, rest = key
         op, attributes = self._attributes["constant" if shape else "parameter", rest]
         if shape is None:
-            return op, {"number": _whole(inside, Scanner.integer), **attributes}
+            if not _DIGITS.fullmatch(inside):
+                raise KeyError(key)
+            return op, {"number": int(inside), **attributes}
         literal = _whole(inside, lambda scanner: read_literal(scanner, shape))
         return op, {"literal": literal, **attributes}
 

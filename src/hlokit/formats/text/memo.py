@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import gc
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
+Arguments = ParamSpec("Arguments")
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
@@ -22,13 +23,17 @@ class Memo(dict[Key, Value]):
         return value
 
 
-@contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """While a module is built nothing is garbage, and looking for some doubles the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def without_collector(work: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+    """Pauses the garbage collector, which would search a growing module again and again."""
+
+    @functools.wraps(work)
+    def paused(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Value:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return work(*arguments, **keywords)
+        finally:
+            if was_enabled:
+                gc.enable()
+
+    return paused

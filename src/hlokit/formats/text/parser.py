@@ -6,7 +6,7 @@ import warnings
 
 from hlokit.errors import HloWarning
 from hlokit.formats.text.legacy import Dialects
-from hlokit.formats.text.memo import collector_paused
+from hlokit.formats.text.memo import without_collector
 from hlokit.formats.text.pasted import clean
 from hlokit.formats.text.scanner import Scanner
 from hlokit.formats.text.shape_reader import read_shape
@@ -15,6 +15,7 @@ from hlokit.ir.shape import Shape
 from hlokit.ir.source import Source
 
 
+@without_collector
 def parse(
     text: str, legacy: bool = False, lenient: bool = False, *, file: str | None = None
 ) -> Module:
@@ -27,10 +28,9 @@ def parse(
     grammar = Dialects(
         Scanner(cleaned, Source(file, text, offsets)), legacy=legacy, lenient=lenient
     )
-    with collector_paused():
-        module = grammar.module()
+    module = grammar.module()
     for message, position in grammar.warnings.items():
-        warnings.warn(HloWarning(message, **module.source.locate(position)), stacklevel=2)
+        warnings.warn(HloWarning(message, **module.source.locate(position)), stacklevel=3)
     return module
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from hlokit.errors import HloError
 from hlokit.formats.text import arrangement
 from hlokit.formats.text.attribute_printer import WRITERS, format_aliases
 from hlokit.formats.text.instruction_printer import InstructionPrinter, unindent_braces
-from hlokit.formats.text.memo import collector_paused
+from hlokit.formats.text.memo import without_collector
 from hlokit.formats.text.print_options import PrintOptions
 from hlokit.formats.text.shape_printer import describe_shape, format_shape
 from hlokit.ir.computation import Computation
@@ -47,23 +48,24 @@ def describe_computation(computation: Computation) -> str:
 
 def describe_instruction(instruction: Instruction) -> str:
     printer = _describer()
-    return printer.lines([instruction], printer.name, "", None)[0]
+    return printer.lines([instruction], printer.names, "", None)[0]
 
 
 def _describer() -> InstructionPrinter:
     return InstructionPrinter(PrintOptions(syntax_sugar_async_ops=False))
 
 
-@collector_paused()
+@without_collector
 def format_module(module: Module, options: PrintOptions, *, as_xla: bool) -> str:
     """`as_xla` also takes XLA's order and its unique names."""
     printer = InstructionPrinter(options, as_xla=as_xla)
-    instructions = [each for listed in module.computations for each in listed.instructions]
+    instructions = list(chain.from_iterable(each.instructions for each in module.computations))
     callers = [each for each in instructions if each.op.calls]
-    fused = {each.attributes.get("calls") for each in callers if each.opcode == "fusion"}
-    in_line = {e["calls"] for e in callers if e.opcode == "async-start" and printer.wrapped(e)}
+    fused = {each._attributes.get("calls") for each in callers if each.op.opcode == "fusion"}
+    in_line = {e["calls"] for e in callers if e.op.opcode == "async-start" and printer.wrapped(e)}
     if as_xla:
         printer.renamed = arrangement.renamings(instructions)
+    printer.prepare(instructions)
 
     def order(computation: Computation) -> Sequence[Instruction]:
         if not as_xla or (module["is_scheduled"] and computation not in fused):
@@ -71,7 +73,7 @@ def format_module(module: Module, options: PrintOptions, *, as_xla: bool) -> str
         return arrangement.instruction_order(computation)
 
     as_listed = not as_xla or options.canonicalize_computations
-    computations = module.post_order() if as_listed else arrangement.computation_order(module)
+    computations = arrangement.computation_order(module, callers, as_listed=as_listed)
     if options.print_subcomputation_mode == "full_bodies":
         _print_bodies(printer, computations)
     parts = [_header(module, options, as_xla)]
@@ -102,6 +104,8 @@ def _header(module: Module, options: PrintOptions, as_xla: bool) -> str:
         given.setdefault("entry_computation_layout", module.entry.program_shape)
     parts = [f"{'  ' * options.indent_amount}HloModule {module.name * options.print_ids}"]
     for name, attribute in MODULE_ATTRIBUTES.items():
+        if name == "backend_config" and not options.print_backend_config:
+            continue
         if given.get(name, attribute.default) != attribute.default:
             parts.append(_module_attribute(attribute, given[name]))
     if options.print_metadata and any(module.stack_frames):

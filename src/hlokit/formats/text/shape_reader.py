@@ -10,12 +10,15 @@ from typing import Any
 from hlokit.errors import ParseError, shorten, suggestion
 from hlokit.formats.text.scanner import INT64_MAX, SPACE, Scanner
 from hlokit.ir.element_type import ELEMENT_TYPES, ElementType
-from hlokit.ir.shape import COMBINED, UNBOUNDED, Layout, ProgramShape, Shape
+from hlokit.ir.shape import COMBINED, MAX_NESTING, UNBOUNDED, Layout, ProgramShape, Shape
 
 SHAPE_START = re.compile(rf"\(|\w++{SPACE}\[|b\((?=\w+\[)")
 _TYPES = {name: each for name, each in ELEMENT_TYPES.items() if name not in ("tuple", "buffer")}
 _OTHER_NAMES = {each.dtype_name: name for name, each in _TYPES.items()}
-_PLAIN_ARRAY = re.compile(r"\w++\[[0-9,]{0,200}+\](?:\{[0-9,]{1,200}+\}|(?= ?[,)%a-z]))")
+_PLAIN_ARRAY = re.compile(r"\w++\[[0-9,]{0,200}+\](?:\{[0-9,]{1,200}+\}|(?= ?[,)%a-z]|\Z))")
+_FLAT_TUPLE = re.compile(
+    rf"\((?:{_PLAIN_ARRAY.pattern}(?:, (?:/\*index=\d+\*/)?(?!\))|(?=\))))++\)"
+)
 _TYPE_NAME = re.compile(r"\w+")
 # A brace after a shape may also open a computation's body or a literal.
 _LAYOUT_START = re.compile(rf"\{{{SPACE}[0-9:]|(?<=\])\{{\}}")
@@ -31,6 +34,11 @@ def read_shape(scanner: Scanner, *, fill_layout: bool = True) -> Shape:
     if not scanner.sees(("(", "b(")):
         return _array(scanner, fill_layout)
     start = scanner.at
+    if (match := scanner.peek(_FLAT_TUPLE)) and scanner.depth < MAX_NESTING:
+        arrays = [_plain_array(text, fill_layout) for text in _PLAIN_ARRAY.findall(match[0])]
+        if None not in arrays:
+            scanner.move(match.end())
+            return Shape.tuple_of(filter(None, arrays))
     element_type = ElementType.BUFFER if scanner.eat("b") else ElementType.TUPLE
     scanner.descend("tuples")
     scanner.expect("(")
