@@ -20,6 +20,7 @@ from hlokit.formats.proto.instructions import (
 from hlokit.formats.proto.residue import restore_residue, take_residue
 from hlokit.formats.proto.schema import Message, decode, encode, message_class
 from hlokit.formats.proto.shapes import write_program_shape
+from hlokit.formats.text.memo import without_collector
 from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
@@ -49,6 +50,7 @@ def from_proto(data: bytes, *, legacy: bool = False, lenient: bool = False) -> M
     return decode_module(view, None, legacy=legacy, lenient=lenient)
 
 
+@without_collector
 def to_proto(module: Module) -> bytes:
     """A serialized HloModuleProto. An instruction whose name an earlier one has gets a suffix."""
     data = encode(write_module(module))
@@ -57,6 +59,7 @@ def to_proto(module: Module) -> bytes:
     return data
 
 
+@without_collector
 def decode_module(data: memoryview, file: str | None, *, legacy: bool, lenient: bool) -> Module:
     with blaming(file):
         module = read_module(decode("HloModuleProto", data), lenient=lenient)

@@ -27,6 +27,13 @@ _READABLE_LITERAL = re.compile(rb"(?:\s+|#.*)*+(?:\{\s*\"|\w+\s*[:{<]\s*[\w{#-])
 # It describes a compilation, by ids that do not outlive loading.
 _NEVER_READ = ("buffer_assignment", "bufferAssignment")
 _MOST_NAMED = 5
+# The first of these fields that a file has tells its message.
+_MARKS = {
+    "hlo": Envelope.SNAPSHOT,
+    "partitions": Envelope.UNOPTIMIZED,
+    "hlo_module": Envelope.HLO,
+    "hloModule": Envelope.HLO,
+}
 
 
 def from_readable(text: str, file: str, message_name: str | None = None) -> bytes:
@@ -77,11 +84,8 @@ def read_literal_file(data: memoryview, file: str) -> Value:
 
 
 def _new_message(name: str | None, field_names: Container[str]) -> Message:
-    if name is None:
-        name = Envelope.SNAPSHOT.value if "hlo" in field_names else Envelope.MODULE.value
-        if "hlo_module" in field_names or "hloModule" in field_names:
-            name = (Envelope.UNOPTIMIZED if "partitions" in field_names else Envelope.HLO).value
-    return message_class(name, complete=True)()
+    envelope = next((_MARKS[mark] for mark in _MARKS if mark in field_names), Envelope.MODULE)
+    return message_class(name or envelope.value, complete=True)()
 
 
 @functools.cache
@@ -115,7 +119,7 @@ def _from_text(text: str, message_name: str | None) -> tuple[Message, Unknown]:
 
 def _from_json(text: str, message_name: str | None) -> tuple[Message, Unknown]:
     """We drop unknown fields ourselves: asked to, the library also drops unknown enum values."""
-    document = json.loads(text)
+    document = json.loads(text, parse_float=_json_float)
     message = _new_message(message_name, document)
     unknown: Unknown = {}
     pending = [(document, message.DESCRIPTOR)]
@@ -130,6 +134,11 @@ def _from_json(text: str, message_name: str | None) -> tuple[Message, Unknown]:
                 del item[name]
             pending += [(item[name], members[name]) for name in item if members[name]]
     return json_format.ParseDict(document, message), unknown
+
+
+def _json_float(text: str) -> float | str:
+    """The library refuses the largest f32 as it prints it, which is rounded up, unless quoted."""
+    return text if 3.4e38 < abs(number := float(text)) < 3.4028236e38 else number
 
 
 def _located(reason: str, text: str, line: int | None, column: int | None) -> ParseError:
