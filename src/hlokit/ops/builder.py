@@ -132,7 +132,7 @@ class Builder:
         new._parent = self.computation  # a collective's rule reads the module's device counts
         try:
             if shape is not None:
-                new.shape = as_shape(shape, element_type or (first and first.element_type))
+                new.shape = as_shape(shape, element_type or (first.element_type if first else None))
                 check_shape(new.shape)
             elif element_type is not None:
                 new.shape = Shape.array(element_type, first.dimensions if first else ())

@@ -110,6 +110,13 @@ def _in_flight(what: str, shape: Shape) -> tuple[Shape, ...]:
     return parts
 
 
+def async_signature(start: Instruction) -> tuple[tuple[Shape, ...], Shape]:
+    """The operands and the shape that an async-start would have with everything bound."""
+    parameters, result = start["calls"].program_shape
+    context = start.shape.tuple_shapes[2:]
+    return parameters, Shape.tuple_of((Shape.tuple_of(parameters), result, *context))
+
+
 @declare("async-start", at_least(0), _THREAD, ALIASING, CALLS)
 def _async_start(instruction: Instruction) -> Shape:
     called, operands = instruction["calls"], operand_shapes(instruction)
@@ -119,8 +126,7 @@ def _async_start(instruction: Instruction) -> Shape:
         raise expect.breach("signature", f"the parameters of '{called.name}'", bound, parameters)
     stated = Shape.tuple_of((bound, result)) if instruction.shape is OMITTED else instruction.shape
     _, output, *context = _in_flight("the result", stated)
-    whole = Shape.tuple_of((parameters, result, *context))
-    check_aliasing(instruction, parameters.tuple_shapes, whole)
+    check_aliasing(instruction, *async_signature(instruction))
     return Shape.tuple_of((bound, output if is_bound_part(output, result) else result, *context))
 
 

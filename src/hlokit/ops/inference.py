@@ -11,8 +11,9 @@ from hlokit.ops.well_formed import check_form, check_shape
 
 # These hand on a value as it is, and so cannot round it to another precision.
 _PASS_THROUGH = frozenset(
-    """async-done async-start async-update call conditional constant copy-done copy-start fusion
-    get-tuple-element infeed opt-barrier recv recv-done scan send tuple while""".split()
+    """async-done async-start async-update call conditional constant copy-done copy-start
+    dynamic-update-slice fusion get-tuple-element infeed opt-barrier recv recv-done scan send tuple
+    while""".split()
 )
 
 

@@ -70,6 +70,8 @@ def _check_layout(layout: Layout, rank: int) -> None:
     if sorted(layout.minor_to_major) != list(range(rank)):
         wanted = f"each of {rank} dimensions once"
         raise breach("layout", "the layout", wanted, layout.minor_to_major)
+    if layout.element_size_in_bits < 0:
+        raise breach("layout", "the bits of an element", "0 or more", layout.element_size_in_bits)
     for tile in layout.tiles:
         if any(size < 1 and size != COMBINED for size in tile):
             raise breach("layout", "a tile", "sizes of 1 or more", tile)

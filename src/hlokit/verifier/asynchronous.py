@@ -8,6 +8,7 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Shape
 from hlokit.ops import expect
 from hlokit.ops.control_flow import is_bound_part
+from hlokit.verifier import layouts
 from hlokit.verifier.audit import Audit
 
 _STARTED = ("all-gather", "all-reduce", "collective-permute", "copy")
@@ -38,7 +39,7 @@ def check(audit: Audit) -> None:
     for start in audit.each("async-start"):
         audit.apply(_check_wrapped, start)
         for each in _chain(audit, start):
-            audit.apply(_check_against_start, each, start)
+            audit.apply(_check_against_start, each, start, audit.layout_sensitive)
 
 
 def _chain(audit: Audit, start: Instruction) -> list[Instruction]:
@@ -87,13 +88,15 @@ def _check_wrapped(start: Instruction) -> None:
             raise expect.breach("async-body", what, "only parameters and the root", found)
 
 
-def _check_against_start(instruction: Instruction, start: Instruction) -> None:
+def _check_against_start(instruction: Instruction, start: Instruction, layouts_too: bool) -> None:
     called = start["calls"]
     parameters, result = Shape.tuple_of(each.shape for each in called.parameters), called.root.shape
     if instruction.opcode == "async-done":
         bound = instruction.operands[0].shape.tuple_shapes[0]
         expect.compatible(f"the operands bound to '{called.name}'", bound, parameters, "signature")
         expect.compatible("the result", instruction.shape, result, "result-shape")
+        if layouts_too:
+            layouts.same("the result", instruction.shape, result)
         return
     parts = zip(("operands", "output"), instruction.shape.tuple_shapes, (parameters, result))
     for what, part, whole in parts:

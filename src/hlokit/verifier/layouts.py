@@ -8,6 +8,7 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Layout, Shape
 from hlokit.ops import expect
 from hlokit.ops.aliasing import aliased_parts
+from hlokit.ops.control_flow import async_signature
 from hlokit.ops.shapes import operand_shapes
 from hlokit.verifier.audit import Audit
 
@@ -66,6 +67,9 @@ def _check_instruction(instruction: Instruction, is_fused: bool) -> None:
     if opcode in ("custom-call", "fusion"):
         for what, output, source in aliased_parts(instruction, operands, shape):
             same(what, output, source, *unstored, *(["memory_space"] if source.size == 1 else []))
+    elif opcode == "async-start":
+        for what, output, source in aliased_parts(instruction, *async_signature(instruction)):
+            same(what, output, source)
     elif opcode == "copy-done":
         target, source, *_ = operands[0].tuple_shapes
         same("the target of the copy", target, source, "memory_space", "split_configs")
@@ -102,4 +106,4 @@ def _check_bitcast(bitcast: Instruction) -> None:
         origin = origin.operands[0]
     spaces = [each.shape.layout.memory_space for each in (operand, bitcast) if each.shape.layout]
     if len(spaces) == 2 and spaces.count(_HOST_MEMORY) == 1 and origin.opcode != "constant":
-        raise expect.breach(_RULE, "the memory space of the result", *spaces)
+        raise expect.breach(_RULE, "the memory space of the result", spaces[0], spaces[1])

@@ -89,7 +89,8 @@ def _back_edges(
     """The edges that close cycles: no order can put them right."""
     done: set[Node] = set()
     for node in post_order(nodes, before):
-        yield from ((node, earlier) for earlier in before(node) if earlier not in done)
+        if not done.issuperset(before(node)):
+            yield from ((node, earlier) for earlier in before(node) if earlier not in done)
         done.add(node)
 
 
@@ -110,15 +111,10 @@ def check_numbers(audit: Audit, parameters: Sequence[Instruction]) -> bool:
 
 
 def check_recursion(audit: Audit, callers: Sequence[Instruction]) -> None:
-    # Most modules list each computation after those that it calls, and so have no cycle.
-    place: dict[Computation | None, int] = {c: at for at, c in enumerate(audit.module.computations)}
-    calls: dict[Computation | None, dict[Computation | None, Instruction]] = {}
+    calls: dict[Computation, dict[Computation, Instruction]] = {}
     for each in callers:
         for called in each.called_computations:
-            calls.setdefault(each.parent, {}).setdefault(called, each)
-    if all(place[called] < place[caller] for caller in calls for called in calls[caller]):
-        return
+            calls.setdefault(each._owner(), {}).setdefault(called, each)
     for caller, called in _back_edges(calls, lambda each: calls.get(each, ())):
-        assert called is not None
         message = f"it calls '{called.name}', which leads back here; HLO has no recursion"
         audit.report(calls[caller][called], expect.refusal("recursion", message))
