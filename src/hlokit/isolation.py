@@ -19,6 +19,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import traceback
 import warnings
 import weakref
 from collections.abc import Mapping
@@ -148,8 +149,11 @@ def serve() -> None:
         try:
             while True:
                 inbox.put(pickle.load(requests))
-        finally:
+        except EOFError:
             os._exit(0)
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
 
     threading.Thread(target=listen, daemon=True).start()
     while True:

@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
+import io
 import re
 import threading
 from typing import Any
 
 from hlokit.errors import HloError, ParseError, RunError
-from hlokit.formats.proto.modules import from_proto, to_proto
+from hlokit.formats.proto.modules import decode_module, to_proto
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
+from hlokit.ir.sweep import sweep
 from hlokit.isolation import Worker, require_jaxlib
 
 _BYTECODE = b"ML\xefR"
 _TIMEOUT = 600
 _POSITION = re.compile(r'error: "?-"?:(\d+):(\d+): (.*)')
 _REMEDIES = {"fusion": "defuser", "bitcast": "bitcast-expander"}
+_COUNTS = {"num_partitions": "mhlo.num_partitions", "replica_count": "mhlo.num_replicas"}
 _own = threading.local()
 
 
 def from_stablehlo(data: bytes, file: str | None = None) -> Module:
     """The module of StableHLO text, MLIR bytecode or a portable artifact."""
     try:
-        proto = _convert("_to_hlo", data, doing="reading StableHLO")
+        proto, counts = _convert("_to_hlo", data, doing="reading StableHLO")
     except RunError as error:
         if not (found := _POSITION.search(error.message)) or data.startswith(_BYTECODE):
             raise ParseError(error.message, file=file) from None
@@ -31,7 +34,10 @@ def from_stablehlo(data: bytes, file: str | None = None) -> Module:
         raise ParseError(found[3], file=file, line=line, column=column, source_line=shown) from None
     except HloError as error:
         raise HloError(error.message, file=file) from None
-    return from_proto(proto, file=file)
+    module = decode_module(memoryview(proto), file, legacy=False, lenient=False)
+    for name, count in counts.items():
+        module[name] = count if count > 1 else None
+    return module
 
 
 def to_stablehlo(module: Module, *, bytecode: bool = False) -> bytes:
@@ -43,13 +49,14 @@ def to_stablehlo(module: Module, *, bytecode: bool = False) -> bytes:
         if loss := _loss(instruction):
             message = f"'{instruction.name}' cannot be written as StableHLO: {loss}"
             raise HloError(message, **instruction.locate())
+    module = module.clone()
+    for computation in module.computations:  # with no layouts or buffers, a copy does nothing
+        sweep(computation, lambda each: each.operands[0] if each.opcode == "copy" else None)
+    request = (to_proto(module), {name: module[name] for name in _COUNTS}, bytecode)
     try:
-        written: bytes = _convert(
-            "_from_hlo", to_proto(module), bytecode, doing="writing StableHLO"
-        )
-    except RunError as error:
+        return bytes(_convert("_from_hlo", *request, doing="writing StableHLO"))
+    except HloError as error:
         raise HloError(error.message, file=module.source.file) from None
-    return written
 
 
 def _loss(instruction: Instruction) -> str | None:
@@ -78,7 +85,7 @@ def _context() -> Any:
     return make_ir_context()
 
 
-def _to_hlo(data: bytes) -> bytes:
+def _to_hlo(data: bytes) -> tuple[bytes, dict[str, int]]:
     from jaxlib import _jax
     from jaxlib.mlir import ir
 
@@ -86,18 +93,48 @@ def _to_hlo(data: bytes) -> bytes:
         program = ir.Module.parse(data)
         if any(each.operation.name.startswith("vhlo.") for each in program.body.operations):
             program = _jax.mlir.deserialize_portable_artifact(data, context)
-        code = program.operation.get_asm(binary=True, enable_debug_info=True)
+        stated = program.operation.attributes
+        counts = {
+            ours: stated[theirs].value for ours, theirs in _COUNTS.items() if theirs in stated
+        }
+        code = _serialize(program, bytecode=True)
     computation = _jax.mlir.mlir_module_to_xla_computation(code, return_tuple=False)
-    proto: bytes = computation.as_serialized_hlo_module_proto()
-    return proto
+    return computation.as_serialized_hlo_module_proto(), counts
 
 
-def _from_hlo(proto: bytes, bytecode: bool) -> bytes:
+def _from_hlo(proto: bytes, counts: dict[str, int], bytecode: bool) -> bytes:
     from jaxlib import _jax
     from jaxlib.mlir import ir
 
-    code: bytes = _jax.mlir.hlo_to_stablehlo(proto)
+    with _context():
+        program = ir.Module.parse(_jax.mlir.hlo_to_stablehlo(proto))
+        if foreign := _foreign_ops(program):  # those that it can, this makes custom calls of
+            try:
+                code = _jax.mlir.mhlo_to_stablehlo(_serialize(program, bytecode=True))
+            except _jax.JaxRuntimeError:
+                raise HloError(f"StableHLO lacks an op among {', '.join(foreign)}") from None
+            program = ir.Module.parse(code)
+        for name, count in counts.items():
+            number = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), count)
+            program.operation.attributes[_COUNTS[name]] = number
+        return _serialize(program, bytecode=bytecode)
+
+
+def _foreign_ops(program: Any) -> list[str]:
+    from jaxlib.mlir import ir
+
+    names: set[str] = set()
+
+    def note(op: Any) -> Any:
+        names.add(op.name)
+        return ir.WalkResult.ADVANCE
+
+    program.operation.walk(note)
+    return sorted(name.removeprefix("mhlo.") for name in names if name.startswith("mhlo."))
+
+
+def _serialize(program: Any, *, bytecode: bool) -> bytes:
     if not bytecode:
-        with _context():
-            code = ir.Module.parse(code).operation.get_asm(binary=True, enable_debug_info=True)
-    return code
+        return bytes(program.operation.get_asm(binary=True, enable_debug_info=True))
+    program.operation.write_bytecode(buffer := io.BytesIO())
+    return buffer.getvalue()

@@ -78,7 +78,8 @@ def _all(number: float) -> Pattern:
         element = np.array(number).astype(dtype)
         # A type that lacks the number rounds it to another. All ones stands for -1 in any integer.
         is_held = element == number or (number == -1 and _is_exact(instruction))
-        return bool(is_held) and instruction["literal"].data == element.tobytes() * shape.size
+        data, bits = instruction["literal"].data, element.tobytes()
+        return bool(is_held and data.startswith(bits) and data == bits * shape.size)
 
     return Pattern(name="constant", where=holds)
 

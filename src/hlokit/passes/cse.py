@@ -25,8 +25,10 @@ def cse(module: Module) -> bool:
             return None
         if is_scheduled and instruction.opcode == "copy":  # it is there to be a separate buffer
             return None
-        key = (instruction.parent, structure.operation(instruction), _operands(instruction))
-        twin = first.setdefault(key, instruction)
+        operation = (structure.operation(instruction), instruction["proto_fields"])
+        twin = first.setdefault(
+            (instruction.parent, operation, _operands(instruction)), instruction
+        )
         return None if twin is instruction else twin
 
     return rewrite(module, rule)

@@ -2,41 +2,27 @@
 
 from __future__ import annotations
 
+import re
+
 from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
-from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
-
-_CONTINUATIONS = ("-update", "-done")
+from hlokit.passes.pruning import prune
 
 
 def dce(module: Module) -> bool:
     """Removes the instructions and computations that no result or side effect needs."""
     if not module.computations:
         return False
-    effectful = module.effectful_instructions()
-    changes = [_remove_dead(each, effectful) for each in module.computations]
-    reachable = set(module.reachable())
+    changed = prune(module, only_fusions=False)
+    reachable = set(post_order([module.entry, *_mentioned(module)], lambda each: each.callees))
     if dead := [each for each in module.computations if each not in reachable]:
         module.remove_computations(*dead)
-    return any(changes) or bool(dead)
+    return changed or bool(dead)
 
 
-def _remove_dead(computation: Computation, effectful: set[Instruction]) -> bool:
-    order = computation.post_order()
-    endings = {each.operands[0]: each for each in order if each.opcode.endswith(_CONTINUATIONS)}
-
-    def needs(each: Instruction) -> tuple[Instruction, ...]:
-        """Work that is started must also be finished."""
-        return (*each.predecessors(), endings[each]) if each in endings else each.predecessors()
-
-    pinned = (
-        each
-        for each in order
-        if each in effectful or each.control_predecessors or each.opcode == "parameter"
-    )
-    live = set(post_order([computation.root, *pinned], needs))
-    for each in reversed(order):
-        if each not in live:
-            computation.remove(each)
-    return len(live) < len(order)
+def _mentioned(module: Module) -> list[Computation]:
+    """Those that an attribute which is only carried as text may be calling."""
+    texts = (text for each in module.instructions() for _, text in each["unknown_attributes"])
+    words = {word for text in texts for word in re.findall(r"[\w.-]+", text)}
+    return [each for each in module.computations if each.name in words]

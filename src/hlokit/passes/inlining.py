@@ -8,12 +8,14 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.shape import Shape
 from hlokit.ir.sweep import sweep
+from hlokit.passes.pruning import prune
 from hlokit.passes.rewriting import (
     async_computations,
     dropping_orphans,
     make,
     refuse_growth,
     uncalled,
+    unshare,
 )
 
 
@@ -34,6 +36,10 @@ def inline(module: Module, is_chosen: Callable[[Instruction], bool]) -> bool:
                 if computation not in wrapped:
                     changed |= sweep(computation, rule, control_edges=True)
                 needed.update(computation.callees)
+    if changed:
+        unshare(module)
+        with dropping_orphans(module):
+            prune(module, only_fusions=True)
     return changed
 
 

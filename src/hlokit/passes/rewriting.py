@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from hlokit.errors import EditError
 from hlokit.ir.computation import Computation
+from hlokit.ir.copying import map_calls
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.shape import Shape
 from hlokit.ir.sweep import Rule, sweep
 from hlokit.ops import OPS
+from hlokit.passes.pruning import prune
 
 MAX_INSTRUCTIONS = 5_000_000
 """How far a pass that copies computations lets a module grow. Copies can double at each level."""
@@ -29,12 +32,20 @@ def make(
 
 def rewrite(module: Module, rule: Rule, *, control_edges: bool = False) -> bool:
     """Sweeps every computation that may be rewritten."""
+
+    def if_understood(instruction: Instruction) -> Instruction | Sequence[Instruction] | None:
+        return None if instruction["unknown_attributes"] else rule(instruction)
+
     with dropping_orphans(module):
-        changes = [sweep(each, rule, control_edges=control_edges) for each in rewritable(module)]
+        changes = [
+            sweep(each, if_understood, control_edges=control_edges) for each in _rewritable(module)
+        ]
+        if any(changes):
+            prune(module, only_fusions=True)
     return any(changes)
 
 
-def rewritable(module: Module) -> list[Computation]:
+def _rewritable(module: Module) -> list[Computation]:
     """Callees first, without those that an async op wraps: they must stay one instruction."""
     wrapped = async_computations(module)
     return [each for each in module.post_order() if each not in wrapped]
@@ -65,6 +76,33 @@ def dropping_orphans(module: Module) -> Iterator[None]:
     needed = set(post_order(starts, lambda each: each.callees))
     if orphans := [each for each in module.computations if each not in needed]:
         module.remove_computations(*orphans)
+
+
+def _owns_callee(caller: Instruction) -> bool:
+    """Whether HLO lets nothing else call what it calls."""
+    return caller.opcode in ("fusion", "async-start")
+
+
+def unshare(module: Module, needs_own: Callable[[Instruction], bool] = _owns_callee) -> bool:
+    """Copies computations until each chosen caller has its own, and says whether it made any."""
+    count = len(module.computations)
+    pending = uncalled(module)
+    taken = set(pending)
+
+    def claim(callee: Computation, *, alone: bool) -> Computation:
+        if alone and callee in taken:
+            module.set_entry(module.entry)  # or the copy, being last, would become it
+            callee = module.add_computation(callee.clone())
+        if callee not in taken:
+            taken.add(callee)
+            pending.append(callee)
+        return callee
+
+    while pending:
+        for each in pending.pop():
+            if each.op.calls:
+                map_calls(each, functools.partial(claim, alone=needs_own(each)))
+    return len(module.computations) > count
 
 
 def refuse_growth(module: Module, is_copied: Callable[[Instruction], bool]) -> None:

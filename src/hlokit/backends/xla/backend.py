@@ -77,8 +77,7 @@ class XlaBackend:
         refuse_what_xla_cannot_do(module, options)
         setup = self._setup(replicas * partitions, options)
         as_it_stands = self._runs_as_it_stands(module)
-        name, file, is_scheduled = module.name, module.source.file, module["is_scheduled"]
-        module = module.clone() if as_it_stands else lower(module)
+        given, module = module, module.clone() if as_it_stands else lower(module)
         module["replica_count"], module["num_partitions"] = replicas, partitions
         signature = Signature(module, keep_layouts=as_it_stands)
         job = Job(
@@ -88,14 +87,17 @@ class XlaBackend:
             partitions=partitions,
             is_whole=whole,
             uses_shardy=not as_it_stands and uses_shardy(module),
-            optimize_hlo=self.passes == "all" or (self.passes == "auto" and not is_scheduled),
+            open_parameters=_left_open(given, "parameters", len(module.entry.parameters)),
+            open_outputs=_left_open(given, "output", len(module.entry.root.shape.tuple_shapes)),
+            optimize_hlo=self.passes == "all"
+            or (self.passes == "auto" and not given["is_scheduled"]),
             optimize_code=self.passes != "required",
             max_memory=options.max_memory,
         )
         try:
-            program = Program(setup, job, name, options.timeout)
+            program = Program(setup, job, module.name, options.timeout)
         except HloError as error:
-            error.file = file
+            error.file = module.source.file
             raise
 
         def call(device_arguments: Sequence[Sequence[Value]]) -> list[Value]:
@@ -127,3 +129,9 @@ class XlaBackend:
         local_devices = max(devices // processes, 1) if self.platform == "cpu" else 1
         folder = os.getcwd() if flags else ""
         return Setup(self.platform, flags, self.threads, local_devices, cluster, folder)
+
+
+def _left_open(module: Module, side: str, count: int) -> tuple[bool, ...]:
+    """The header's flags, unless flattening the signature has changed what they count."""
+    flags: tuple[bool, ...] = module[f"allow_spmd_sharding_propagation_to_{side}"]
+    return flags if len(flags) in (1, count) else (False,)

@@ -130,6 +130,8 @@ def _width(shape: Shape) -> int:
 
 def _updated(instruction: Instruction) -> list[int]:
     """The operands that it writes its result over."""
+    if instruction.opcode == "dynamic-update-slice":
+        return [0]
     if instruction.opcode == "custom-call":
         return [alias.number for alias in instruction["output_to_operand_aliasing"]]
     if instruction.opcode != "fusion":

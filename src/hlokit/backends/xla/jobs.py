@@ -41,6 +41,8 @@ class Job(NamedTuple):
     partitions: int
     is_whole: bool  # XLA partitions it, and arguments and results are whole arrays
     uses_shardy: bool
+    open_parameters: tuple[bool, ...]  # whose shardings the partitioner may choose
+    open_outputs: tuple[bool, ...]
     optimize_hlo: bool
     optimize_code: bool
     max_memory: int | None

@@ -49,8 +49,8 @@ def stub_of(module: Module) -> Module:
 
 
 def uses_shardy(module: Module) -> bool:
-    holders = (module, *module.instructions())
-    names = (name for each in holders for name, _ in each["frontend_attributes"])
+    inner = (each["frontend_attributes"] for each in module.instructions())
+    names = (name for pairs in (module["frontend_attributes"], *inner) for name, _ in pairs)
     return any(name.startswith("xla.sdy.") and name != "xla.sdy.sharding_rule" for name in names)
 
 

@@ -21,8 +21,8 @@ _CONTROL_FLOW = ("call", "while", "conditional")
 _UNFUSED_ON_CPU = frozenset(
     "parameter constant tuple get-tuple-element bitcast copy fusion call while conditional "
     "custom-call dot convolution concatenate sort fft after-all add-dependency opt-barrier domain "
-    "rng-get-and-update-state partition-id replica-id all-gather all-reduce all-to-all "
-    "reduce-scatter collective-permute".split()
+    "dynamic-update-slice rng-get-and-update-state partition-id replica-id all-gather "
+    "all-reduce all-to-all reduce-scatter collective-permute".split()
 )
 _GPU_CONFIG = re.compile(r"operation_queue_id|fusion_backend_config|gemm_backend_config")
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -19,19 +21,14 @@ from hlokit.ir.value import Array
 
 _OLDEST = (0, 10, 2)
 _PARTITIONER = "spmd-partitioner"
-# What XLA can generate code without, by the names of passes or of whole pipelines.
+# What XLA can generate code without. Names that a version or a platform lacks do no harm.
 _OPTIONAL_PASSES = (
-    *(
-        "algsimp",
-        "constant_folding",
-        "cse",
-        "simplification",
-        "post_scatter_expansion_simplification",
-    ),
-    *("fusion", "cpu_multi_output_fusion", "multi_output_fusion", "dot-library-passes"),
-    *("transpose-folding", "batch-dot-simplification", "topk-rewriter", "gemv-rewriter"),
-    *("simplify-fp-conversions", "reduce-window-rewriter", "cpu-parallel-task-assigner"),
-)
+    "algsimp constant_folding cse reshape-mover transpose-folding batch-dot-simplification "
+    "simplify-sorts permutation_sort_simplifier simplify-conditional simplify-while-loops "
+    "while-loop-invariant-code-motion while-loop-constant-sinking simplify-fp-conversions "
+    "topk-rewriter gemv-rewriter dot-library-rewriter cpu-all-reduce-combiner "
+    "fusion cpu_multi_output_fusion multi_output_fusion small-while-loop-hoisting"
+).split()
 _EXACT_CODE = {
     "xla_backend_optimization_level": 0,
     "xla_allow_excess_precision": False,
@@ -39,6 +36,7 @@ _EXACT_CODE = {
 }
 
 _programs: dict[int, _Program] = {}
+_swapped_in: list[bytes] = []
 
 
 def configure(setup: Setup) -> None:
@@ -50,7 +48,6 @@ def configure(setup: Setup) -> None:
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_num_cpu_devices", setup.local_devices)
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    lapack._lapack.initialize()  # JAX does it while tracing; without it, LAPACK's targets crash
 
 
 def join(cluster: Cluster) -> None:
@@ -89,6 +86,8 @@ def open_platform(platform: str) -> None:
 def compile(key: int, job: Job, platform: str, forgotten: Sequence[int]) -> None:
     for each in forgotten:
         _programs.pop(each, None)
+    if re.search(b"lapack_|blas_", job.finished or job.module):
+        lapack._lapack.initialize()  # JAX does it while tracing; without it these targets crash
     _programs[key] = _Program(job, platform)
 
 
@@ -101,7 +100,7 @@ class _Program:
         self.is_whole = job.is_whole
         self.devices = _devices(platform, job.replicas * job.partitions)
         self.mesh = Mesh(np.array(self.devices), "devices")
-        with _swapping_in(job.finished, platform):
+        with _swapping_in(job.finished):
             self.executable = self.devices[0].client.compile_and_load(
                 _jax.mlir.hlo_to_stablehlo(job.module),
                 xla_client.DeviceList(tuple(self.devices)),
@@ -114,10 +113,7 @@ class _Program:
         """Takes and gives a list of arrays for each device, or one list of whole arrays."""
         if self.is_whole:
             shardings = self._shardings(self.executable.get_parameter_shardings())
-            placed = [
-                jax.make_array_from_callback(whole.shape, sharding, whole.__getitem__, whole.dtype)
-                for whole, sharding in zip(arguments[0], shardings, strict=True)
-            ]
+            placed = [_split(*each) for each in zip(arguments[0], shardings, strict=True)]
         else:
             placed = [self._place(pieces) for pieces in zip(*arguments)]
         outputs = self.executable.execute_sharded(placed).disassemble_into_single_device_arrays()
@@ -153,15 +149,32 @@ class _Program:
         return [everyone[at, ...] for at in range(len(everyone))]
 
     def _join(self, pieces: list[Array], sharding: Any) -> Array:
-        if sharding.is_fully_replicated:
-            return pieces[0]
-        tiles = sharding._hlo_sharding.tile_assignment_dimensions()
-        shape = tuple(size * count for size, count in zip(pieces[0].shape, tiles))
+        spec = sharding._hlo_sharding
+        if spec.is_manual() or spec.is_unreduced():
+            raise RunError(f"a result that is sharded {spec} is no whole array")
+        if sharding.is_fully_replicated:  # which is also what JAX calls an array on one device
+            return pieces[next(iter(spec.to_proto().tile_assignment_devices), 0)]
+        shape = tuple(size * count for size, count in zip(pieces[0].shape, _tiles(sharding)))
         whole = np.empty(shape, pieces[0].dtype)
         indices = sharding.devices_indices_map(shape)
         for device, piece in zip(self.devices, pieces):
             whole[indices[device]] = piece
         return whole
+
+
+def _tiles(sharding: Any) -> Iterable[int]:
+    """How many parts each dimension is cut into."""
+    if sharding.is_fully_replicated:
+        return itertools.repeat(1)
+    return list(sharding._hlo_sharding.tile_assignment_dimensions())
+
+
+def _split(whole: Array, sharding: Any) -> Any:
+    """Padded to shards of one size, as XLA's partitioner has them."""
+    padding = [(0, -size % count) for size, count in zip(whole.shape, _tiles(sharding))]
+    if any(extra for _, extra in padding):
+        whole = np.pad(whole, padding)
+    return jax.make_array_from_callback(whole.shape, sharding, whole.__getitem__, whole.dtype)
 
 
 def _devices(platform: str, count: int) -> list[Any]:
@@ -185,6 +198,9 @@ def _options(job: Job, devices: list[Any]) -> Any:
     options.device_assignment = xla_client.DeviceAssignment.create(ids)
     build.use_spmd_partitioning = job.partitions > 1
     build.use_shardy_partitioner = job.uses_shardy
+    if job.is_whole:
+        build.allow_spmd_sharding_propagation_to_parameters = job.open_parameters
+        build.allow_spmd_sharding_propagation_to_output = job.open_outputs
     disabled = [*filter(None, build.debug_options.xla_disable_hlo_passes.split(","))]
     if job.partitions > 1 and not job.is_whole:
         disabled.append(_PARTITIONER)
@@ -198,21 +214,26 @@ def _options(job: Job, devices: list[Any]) -> Any:
 
 
 @contextlib.contextmanager
-def _swapping_in(finished: bytes | None, platform: str) -> Iterator[None]:
+def _swapping_in(finished: bytes | None) -> Iterator[None]:
     """Makes XLA generate code for `finished`, whatever its passes made of the module it got."""
-    if finished is None:
-        yield
-        return
-    from jax.extend import xla
-
-    client = jax.devices(platform)[0].client
-    (name,) = (name for name, each in jax.extend.backend.backends().items() if each is client)
-    where = {"stage": xla.PipelineStage.POST_SCHEDULER, "platforms": name}
-    xla.register_hlo_module_transformation(lambda _: finished, name="hlokit", **where)
+    if finished is not None:
+        _install_swap()
+        _swapped_in.append(finished)
     try:
         yield
     finally:
-        xla.clear_hlo_module_transformation("hlokit", **where)
+        _swapped_in.clear()
+
+
+@functools.cache
+def _install_swap() -> None:
+    from jax.extend import xla
+
+    xla.register_hlo_module_transformation(
+        lambda _: next(iter(_swapped_in), None),
+        name="hlokit",
+        stage=xla.PipelineStage.POST_SCHEDULER,
+    )
 
 
 def _check_memory(executable: Any, devices: int, limit: int) -> None:

@@ -17,7 +17,9 @@ from hlokit.ir.value import Array
 from hlokit.isolation import Worker, require_jaxlib
 
 _RUNTIME = "hlokit.backends.xla.runtime"
+_PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 _KEPT = 4
+_START_TIMEOUT = 600
 _keys = itertools.count()
 
 
@@ -36,9 +38,9 @@ class Program:
         with session.lock:
             self._compile_in(session)
             doing = f"running '{self._name}'"
-            results: list[list[Array]]
-            results = session.call("run", self._key, arguments, doing=doing, timeout=self._timeout)
-        return results
+            return list(
+                session.call("run", self._key, arguments, doing=doing, timeout=self._timeout)
+            )
 
     def _compile_in(self, session: _Session) -> None:
         session.start()
@@ -74,10 +76,12 @@ class _Session:
         self.compiled.clear()
         self._worker = Worker(_environment(self.setup))
         try:
-            self.call("configure", self.setup, doing="starting")
+            self.call("configure", self.setup, doing="starting", timeout=_START_TIMEOUT)
             if self.setup.cluster:
                 self._join(self.setup.cluster)
-            self.call("open_platform", self.setup.platform, doing="starting")
+            self.call(
+                "open_platform", self.setup.platform, doing="starting", timeout=_START_TIMEOUT
+            )
         except BaseException:
             self._worker.close()
             raise
@@ -106,6 +110,8 @@ class _Session:
 def _environment(setup: Setup) -> dict[str, str]:
     # For another platform, JAX is left to try every plugin that is installed.
     environment = {"XLA_FLAGS": setup.flags, "JAX_PLATFORMS": "cpu" * (setup.platform == "cpu")}
+    if _PREALLOCATE not in os.environ:  # the caller's own JAX may be using the accelerator too
+        environment[_PREALLOCATE] = "false"
     if setup.threads is not None:
         pools = ("PJRT_NPROC", "NPROC", "OPENBLAS_NUM_THREADS")
         environment.update(dict.fromkeys(pools, str(setup.threads)))
@@ -115,7 +121,8 @@ def _environment(setup: Setup) -> dict[str, str]:
 def _session(setup: Setup) -> _Session:
     """The least recently used is dropped, and its worker ends once no call is using it."""
     with _registry_lock:
-        session = _sessions[setup] = _sessions.pop(setup, None) or _Session(setup)
+        session = _sessions.pop(setup) if setup in _sessions else _Session(setup)
+        _sessions[setup] = session
         rivals = [each for each in _sessions if each != setup and _exclude(each, setup)]
         dropped = [_sessions.pop(each) for each in {*rivals, *list(_sessions)[:-_KEPT]}]
     for each in dropped:

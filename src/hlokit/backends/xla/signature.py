@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -41,14 +42,15 @@ class Signature:
         self._outputs: dict[ShapeIndex, int] = {}
         for each in (*entry.parameters, entry.root):
             _require_passable(each)
-        aliases = module["input_output_alias"] if keep_layouts else ()
-        free = module["allow_spmd_sharding_propagation_to_parameters"]
+        is_static = all(each.is_static for each in (*self._parameters, self._result))
+        aliases = [
+            each
+            for each in module["input_output_alias"]
+            if is_static and (part := self._result.at(each.output_index)) and part.is_array
+        ]
         self._flatten_parameters(entry)
         self._flatten_result(entry)
         module.forget_signature()
-        if len(free) == 1 or len(free) == len(entry.parameters):
-            module["allow_spmd_sharding_propagation_to_parameters"] = free
-        # Code that was planned to write over a parameter needs it handed over.
         module["input_output_alias"] = [self._flat_alias(each) for each in aliases] or None
 
     def lower(self, arguments: Sequence[Value]) -> list[Array]:
@@ -68,9 +70,11 @@ class Signature:
 
         def take(shape: Shape) -> Array:
             array = next(remaining).transpose(np.argsort(self._order(shape)).tolist())
+            sizes = list(shape.dimensions)  # uneven shards come back padded, too
             for dimension in _dynamic(shape):
-                array = array[(slice(None),) * dimension + (slice(int(next(remaining))),)]
-            return np.require(array, requirements="CW")
+                sizes[dimension] = int(next(remaining))
+            part: Any = (*map(slice, sizes), ...)
+            return np.require(array[part], requirements=("C", "W"))
 
         return build_value(self._result, take)
 

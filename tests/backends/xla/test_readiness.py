@@ -1,0 +1,61 @@
+import pytest
+
+import hlokit
+from hlokit.backends.xla.readiness import unfinished
+
+LOOP = """HloModule m, is_scheduled=true
+negated { a = s32[] parameter(0)  ROOT n = s32[] negate(a) }
+never { s = (s32[], s32[]) parameter(0)  ROOT no = pred[] constant(false) }
+step {
+  state = (s32[], s32[]) parameter(0)
+  i = s32[] get-tuple-element(state), index=0
+  j = s32[] get-tuple-element(state), index=1
+  new = s32[] fusion(i), kind=kLoop, calls=negated
+  BODY
+}
+ENTRY e {
+  x = s32[] parameter(0)
+  own = s32[] copy(x)
+  start = (s32[], s32[]) tuple(START)
+  loop = (s32[], s32[]) while(start), condition=never, body=step
+  ROOT r = s32[] RESULT
+}"""
+SOUND = {
+    "BODY": "ROOT next = (s32[], s32[]) tuple(new, j)",
+    "START": "own, x",
+    "RESULT": "get-tuple-element(loop), index=0",
+}
+
+
+def reason(platform="cpu", **changes):
+    text = LOOP
+    for name, part in {**SOUND, **changes}.items():
+        text = text.replace(name, part)
+    found = unfinished(hlokit.parse(text), platform)
+    return found and found[0]
+
+
+def test_a_parameter_that_a_loop_only_carries_needs_no_copy():
+    assert reason() is None
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"START": "x, own"},
+        {"START": "own, own"},
+        {"RESULT": "copy(own)"},
+        {"BODY": "ROOT next = (s32[], s32[]) tuple(j, i)"},
+        {"BODY": "ROOT next = (s32[], s32[]) tuple(new, new)"},
+        {"BODY": "late = s32[] copy(i)  ROOT next = (s32[], s32[]) tuple(new, j)"},
+    ],
+)
+def test_missing_copies(changes):
+    assert "'loop' would write over" in reason(**changes)
+
+
+def test_what_another_compiler_left():
+    for_gpu = 'copy(x), backend_config={"operation_queue_id":"0"}'
+    assert "for a GPU" in reason(RESULT=for_gpu)
+    assert reason("cuda", RESULT=for_gpu) is None
+    assert "no negate outside a fusion" in reason(RESULT="negate(x)")

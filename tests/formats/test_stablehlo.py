@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+import hlokit
+from hlokit.formats.stablehlo import from_stablehlo, to_stablehlo
+
+pytest.importorskip("jaxlib")
+
+TEXT = b"""module @jit_f {
+  func.func public @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+    %c = stablehlo.constant dense<[0.1, -0.0]> : tensor<2xf32>
+    %0 = stablehlo.multiply %x, %c : tensor<2xf32>
+    return %0 : tensor<2xf32>
+  }
+}
+"""
+PRODUCT = np.float32([0.2, -0.0]).tobytes()
+
+
+def test_text_is_told_by_its_content(tmp_path):
+    (path := tmp_path / "f.txt").write_bytes(TEXT)
+    module = hlokit.load(path)
+    assert module.name == "jit_f"
+    assert hlokit.run(module, [2, 3]).tobytes() == PRODUCT
+
+
+@pytest.mark.parametrize("bytecode", [False, True])
+def test_round_trip(bytecode):
+    written = to_stablehlo(from_stablehlo(TEXT), bytecode=bytecode)
+    assert written.startswith(b"ML\xefR") == bytecode
+    assert hlokit.run(from_stablehlo(written), [2, 3]).tobytes() == PRODUCT
+
+
+def test_a_large_constant_is_written_in_full():
+    numbers = np.arange(5000, dtype=np.int32)
+    builder = hlokit.Builder("e")
+    module = builder.build_module(builder.constant(numbers))
+    np.testing.assert_array_equal(hlokit.run(from_stablehlo(to_stablehlo(module))), numbers)
+
+
+def test_a_mistake_is_pointed_at():
+    with pytest.raises(hlokit.ParseError, match="undeclared") as caught:
+        from_stablehlo(TEXT.replace(b"%x, %c", b"%x, %d"), "f.mlir")
+    assert (caught.value.file, caught.value.line, caught.value.column) == ("f.mlir", 4, 33)
+
+
+@pytest.mark.parametrize("data", [b"ML\xefR\x0d", b"module {}", b"module { \xff }"])
+def test_bad_input_is_a_parse_error(data):
+    with pytest.raises(hlokit.ParseError):
+        from_stablehlo(data)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("f32[4] bitcast(x)", "bitcast-expander"),
+        ("f32[2,2] constant({...})", "xla_dump_large_constants"),
+        ("f32[] constant(1), control-predecessors={x}", "control dependencies"),
+    ],
+)
+def test_nothing_is_dropped_in_silence(line, message):
+    module = hlokit.parse(f"ENTRY e {{ x = f32[2,2]{{0,1}} parameter(0)  ROOT r = {line} }}")
+    with pytest.raises(hlokit.HloError, match=message):
+        to_stablehlo(module)
+
+
+def test_ops_that_only_hlo_has_and_the_device_counts_survive():
+    module = hlokit.parse("""HloModule m, num_partitions=4
+    ENTRY e {
+      x = f32[3] parameter(0)
+      c = f32[3] copy(x)
+      n = f32[3] erf(c)
+      ROOT t = (f32[2], s32[2]) topk(n), k=2
+    }""")
+    written = to_stablehlo(module)
+    assert b"= mhlo." not in written
+    again = from_stablehlo(written)
+    assert again["num_partitions"] == 4
+    assert hlokit.run(again, [0.1, 0.3, 0.2])[1].tolist() == [1, 2]
