@@ -23,7 +23,7 @@ def divide_integers(x: Value, y: Value) -> Value:
     quotient = x // y
     if x.dtype.kind == "i":
         quotient = quotient + (((x ^ y) < 0) & (quotient * y != x))
-    return quotient if y.all() else choose(y == 0, ~x.dtype.type(0), quotient)
+    return quotient if y.all() else quotient | -(y == 0).astype(x.dtype)
 
 
 def remainder_of_integers(x: Value, y: Value) -> Value:
