@@ -13,7 +13,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "half": 16, "float": 32, "double": 64}
-_COSTS = {"gete": 0, "bitc": 0, "udiv": 6, "urem": 6, "sdiv": 6}  # by how an operation begins
+# By how an operation begins. Any other is an instruction for each register that it fills.
+_COSTS = {"gete": 0, "bitc": 0, "inse": 1, "shuf": 1, "udiv": 6, "urem": 6, "sdiv": 6}
 Operand: TypeAlias = "Register | float"
 
 
@@ -95,8 +96,13 @@ class Register:
             return self
         if not self.name.startswith("%"):
             return Register(f"splat ({self})", self.kind, lanes, self.scope)
-        text = f"insertelement {type_name(self.kind, lanes)} poison, {self}, i32 0"
-        return self.code.pure(self.kind, lanes, text, self).shuffle([0] * lanes)
+        text, before = (
+            f"insertelement {type_name(self.kind, lanes)} poison, {self}, i32 0",
+            self.code.executed,
+        )
+        spread = self.code.pure(self.kind, lanes, text, self).shuffle([0] * lanes)
+        self.code.executed = before  # a load can do it on the way
+        return spread
 
     def __add__(self, other: Operand) -> Register:
         return self.apply("fadd" if self.is_float else "add", other)
@@ -186,7 +192,7 @@ class Code:
         if (register := scope.known.get(text)) is None:
             register = scope.known[text] = Register(self.fresh(), kind, lanes, scope)
             scope.lines.append(f"{register.name} = {text}")
-            self.executed += scope.times * _COSTS.get(text[:4], 1)
+            self.executed += scope.times * _COSTS.get(text[:4], 1 + (lanes > 4))
         return register
 
     def ordered(self, kind: str, lanes: int, text: str) -> Register:

@@ -20,7 +20,10 @@ PRED, BF16, F16 = ElementType.PRED, ElementType.BF16, ElementType.F16
 KINDS = {
     PRED: "i1",
     **{ElementType[f"{sign}{bits}"]: f"i{bits}" for sign in "SU" for bits in (8, 16, 32, 64)},
-    BF16: "float", F16: "half", ElementType.F32: "float", ElementType.F64: "double",
+    BF16: "float",
+    F16: "half",
+    ElementType.F32: "float",
+    ElementType.F64: "double",
 }
 """The element types that the tier covers, and the kind of register that holds each."""
 
@@ -252,7 +255,10 @@ _PREDICATE: dict[str, _Function] = {
 _SIGNED, _UNSIGNED = _integer_functions(True), _integer_functions(False)
 _FROM_LIBRARY = {
     **{name: name for name in "acos acosh asin asinh atan2 atanh cbrt cosh erf sinh tan".split()},
-    "cosine": "cos", "power": "pow", "remainder": "fmod", "sine": "sin",
+    "cosine": "cos",
+    "power": "pow",
+    "remainder": "fmod",
+    "sine": "sin",
 }
 _FLOAT: dict[str, _Function] = {
     **_ARITHMETIC,
@@ -281,9 +287,9 @@ _EXACT = frozenset("abs maximum minimum negate sign".split())
 # The hardware gives these an operand's NaN or its own, and neither has low bits set.
 _KEEPS_NAN_TIDY = frozenset("add divide multiply rsqrt sqrt subtract".split())
 
+_ARITY = dict.fromkeys(_FROM_LIBRARY.values(), 1) | dict.fromkeys(("atan2", "fmod", "pow"), 2)
 DECLARATIONS = "\n".join(
-    f"declare {kind} @{name}{suffix}({', '.join([kind] * (1 + (name in ('atan2', 'fmod', 'pow'))))})"
-    " nounwind willreturn memory(none)"
-    for name in _FROM_LIBRARY.values()
+    f"declare {kind} @{name}{suffix}({', '.join([kind] * arity)}) nounwind willreturn memory(none)"
+    for name, arity in _ARITY.items()
     for kind, suffix in (("float", "f"), ("double", ""))
 )

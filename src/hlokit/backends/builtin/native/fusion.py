@@ -38,6 +38,7 @@ class _Use(NamedTuple):
     kernel: Kernel
     views: tuple[Node, ...] = ()  # on the way from the kernel to the node
     repeats: bool = False  # whether those read some element several times
+    takes: bool = False  # as a target, which is not reading
 
 
 class Schedule:
@@ -138,7 +139,7 @@ class Schedule:
     def _enter(self, node: Node, kernel: Kernel) -> None:
         self._pinned.update(node.targets)
         for target in node.targets:
-            self._uses[target].setdefault(_Use(kernel, (node,)), 0)
+            self._uses[target][_Use(kernel, takes=True)] = 0
         first = node.form is Form.CONDITIONAL
         for operand in node.operands[:1] if first else node.operands[len(node.targets) :]:
             self._uses[operand][_Use(kernel)] = 0
@@ -157,10 +158,9 @@ class Schedule:
 
     def _note_read(self, node: Node, use: _Use) -> None:
         kernel = use.kernel
-        if node in kernel.nodes or (use.views and use.views[0].targets):  # not read, but taken
-            return
-        in_step = kernel.is_plain and not use.views
-        kernel.reads[node] = in_step and kernel.reads.get(node, True)
+        if node not in kernel.nodes and not use.takes:
+            in_step = kernel.is_plain and not use.views
+            kernel.reads[node] = in_step and kernel.reads.get(node, True)
         while kernel.block is not node.block:
             kernel = self._owners[kernel.block]
             kernel.reads[node] = False

@@ -9,11 +9,13 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from hlokit.ir.element_type import ElementType
+
+Tree: TypeAlias = Any  # a Node, or a tuple of trees
 
 
 class Form(enum.Enum):
@@ -129,14 +131,18 @@ class Block:
         detail: Any = None,
     ) -> Node:
         """A node that computes a value; the same node, if it is asked for again."""
-        block = self.floor
-        for operand in operands:
-            if operand.block.depth > block.depth:
-                block = operand.block
+        block = self._home(operands)
         key = (form, element_type, size, tuple(operands), detail)
         if (node := block.known.get(key)) is None:
             node = block.known[key] = block.place(*key)
         return node
+
+    def _home(self, operands: Iterable[Node]) -> Block:
+        block = self.floor
+        for operand in operands:
+            if operand.block.depth > block.depth:
+                block = operand.block
+        return block
 
     def place(
         self,
@@ -174,7 +180,7 @@ class Block:
         return self.add(Form.BLANK, element_type, size)
 
     def scalar(self, element_type: ElementType, number: float) -> Node:
-        data = np.array(number, element_type.dtype).tobytes()
+        data = np.array(number).astype(element_type.dtype).tobytes()
         return self.add(Form.CONSTANT, element_type, 1, (), data)
 
     def view(self, source: Node, access: Access, starts: Sequence[Node] = ()) -> Node:
@@ -191,9 +197,16 @@ class Block:
     def repeat(self, scalar: Node, size: int) -> Node:
         return scalar if scalar.size == size else self.view(scalar, Access.of([(size, 0)]))
 
+    def own(self, target: Node) -> Node:
+        """A node to overwrite. Filling an array afresh is quicker than copying a shared one."""
+        if not target.repeats_one:
+            return target
+        return self.place(Form.VIEW, target.type, target.size, target.operands, target.detail)
+
     def update(self, target: Node, source: Node, how: Update, starts: Sequence[Node] = ()) -> Node:
         if source.size == 0:
             return target
+        target = self._home((target, source, *starts)).own(target)
         return self.add(Form.UPDATE, target.type, target.size, (target, source, *starts), how)
 
 

@@ -15,6 +15,7 @@ from hlokit.backends.builtin.native.nests import (
     Level,
     cut_finder,
     cuts_of,
+    lanes_for,
     levels_of,
     positions,
     shared_out,
@@ -22,9 +23,6 @@ from hlokit.backends.builtin.native.nests import (
 )
 from hlokit.backends.builtin.native.offsets import Offset
 
-# Two registers of AVX2. It is the same on every host, and so then is the order of a sum.
-_VECTOR_BYTES = 64
-_MOST_LANES = 16
 _ROWS = 6  # of accumulators that share their loads: with two registers each, they fill AVX2's 16
 _TASK_WORK = 1 << 15  # instructions
 _LEAST_TASKS = 4  # fewer are done before another thread has woken
@@ -50,7 +48,7 @@ class KernelWriter:
         elif root.form is Form.UPDATE:
             sources, split = root.operands[1:], root.detail.window if self.is_ordered else 1
         self.size = sources[0].size
-        self.lanes = min(_MOST_LANES, _VECTOR_BYTES // max(each.type.itemsize for each in sources))
+        self.lanes = lanes_for(max(each.type.itemsize for each in sources))
         cuts = frozenset().union(*map(cut_finder(self.is_loaded), sources))
         if root.form is Form.UPDATE:
             cuts |= cuts_of(root.detail.access)
@@ -81,6 +79,8 @@ class KernelWriter:
         innermost = (*self.nest.outer, *self.nest.inner)[-1]
         if piecemeal or innermost.width < self.lanes or self.root.form is Form.REDUCE:
             self._improve(candidates[1:], 1.0)
+        if piecemeal and self.root.form is not Form.REDUCE and not self.is_ordered:
+            self._follow_lines()
         if self.root.form is Form.REDUCE:
             self._improve(self._unrolled(), 0.8)
         if self.work >= _LEAST_TASKS * _TASK_WORK:
@@ -93,12 +93,23 @@ class KernelWriter:
             if (work := self._trial(nest)[0]) < bar:
                 self.nest, self.work, bar = nest, work, work
 
-    def _trial(self, nest: _Nest) -> tuple[int, bool]:
+    def _follow_lines(self) -> None:
+        """In a transpose each lane has a cache line of its own. The loop along those goes last."""
+        outer, places = list(self.nest.outer), self._trial(self.nest)[1]
+        # A counter's depth tells whose it is: the kernel's fence is 1, and its first loop 2.
+        loops = dict(enumerate((level for level in outer if level.rounds > 1), 2))
+        for term in (term for place in places if not place.is_scattered for term in place.terms):
+            if term.factor == 1 and (level := loops.get(term.variable.scope.depth)):
+                outer.remove(level)
+                self.nest = self.nest._replace(outer=[*outer, level])
+                return
+
+    def _trial(self, nest: _Nest) -> tuple[int, list[Offset]]:
         code = Code()
         names = functools.cache(lambda node: code.named(code.fresh(), "ptr"))
         evaluator = Evaluator(code, self.is_loaded, names)
         self._write(evaluator, nest, None)
-        return code.executed, bool(evaluator.piecemeal)
+        return code.executed, evaluator.piecemeal
 
     def _vectorised(self) -> list[_Nest]:
         """A nest for each axis that may be the lanes', innermost first."""
@@ -116,10 +127,13 @@ class KernelWriter:
         return nests or [self.nest]
 
     def _unrolled(self) -> list[_Nest]:
-        """Nests that fold several rows at once, which pays where the rows share a load."""
+        """Nests that fold several rows at once, which pays where the rows share a load.
+        Their loop goes last, so that what they share stays in the cache."""
         outer, inner = self.nest
         return [
-            _Nest(_with(outer, at, width=_rows_of(level.size)), inner)
+            _Nest(
+                [*outer[:at], *outer[at + 1 :], level._replace(width=_rows_of(level.size))], inner
+            )
             for at, level in enumerate(outer)
             if not level.is_vector and self._has_products
         ]

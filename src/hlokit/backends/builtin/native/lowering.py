@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from hlokit.backends.builtin.native import folding, movement
-from hlokit.backends.builtin.native.graph import Block, Branches, Form, Loop, Node
+from hlokit.backends.builtin.native import contraction, folding, movement
+from hlokit.backends.builtin.native.graph import Block, Branches, Form, Loop, Node, Tree
 from hlokit.backends.builtin.native.rules import RULES, rule
 from hlokit.ir.computation import Computation
 from hlokit.ir.element_type import ElementType
@@ -15,9 +15,7 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Shape
 from hlokit.ir.value import leaves
 
-__all__ = ["folding", "movement"]  # imported for their rules
-
-Tree = Any  # a Node, or a tuple of trees
+__all__ = ["contraction", "folding", "movement"]  # imported for their rules
 
 CONTROL = frozenset({"call", "fusion", "while", "conditional"})
 _LEAST_INHERITED = 64  # elements: a smaller result of a branch is simply copied
@@ -80,7 +78,7 @@ class Lowering:
             for at, (index, leaf) in enumerate(shape.leaves())
             if leaf.size and index[:1] not in kept
         ]
-        starts = [flat[at] for at in carried]
+        starts = [block.own(flat[at]) for at in carried]
         state = [(each.type, each.size) for each in starts]
 
         def with_state(nodes: Sequence[Node]) -> Tree:

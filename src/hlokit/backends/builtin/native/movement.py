@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from hlokit.backends.builtin.native.folding import combiner_of, has_combiner
+from hlokit.backends.builtin.native import combiners
 from hlokit.backends.builtin.native.graph import (
     Access,
     Block,
@@ -156,14 +157,10 @@ def _windows(
     indices: Node,
     dimensions: Sequence[int],
     window_axes: Sequence[int],
-    numbers: Sequence[str],
+    names: _Names,
 ) -> tuple[Access, list[Node]]:
-    """The walk over a gather's or a scatter's operand, in step with an array of `dimensions`.
-
-    `numbers` names the attributes that hold: the operand's dimensions without a window axis,
-    those that are indexed, its batching dimensions, and their partners among the indices'.
-    """
-    dropped, indexed, batching, partners = (instruction[name] for name in numbers)
+    """The walk over a gather's or a scatter's operand, in step with an array of `dimensions`."""
+    dropped, indexed, batching, partners = (instruction[name] for name in names)
     whole, given = _dimensions(instruction), _dimensions(instruction, 1)
     strides, index_strides = strides_of(whole), strides_of(given)
     vector_axis = instruction["index_vector_dim"]
@@ -186,29 +183,56 @@ def _windows(
     return access, [block.view(indices, Access.of(walk, at * spacing)) for at in range(len(starts))]
 
 
-_GATHER = "collapsed_slice_dims start_index_map operand_batching_dims start_indices_batching_dims"
-_SCATTER = (
-    "inserted_window_dims scatter_dims_to_operand_dims input_batching_dims "
-    "scatter_indices_batching_dims"
+class _Names(NamedTuple):
+    """What gather and scatter call the same attributes."""
+
+    dropped: str  # the operand's dimensions that have no window axis
+    indexed: str
+    batching: str
+    partners: str  # of the batching dimensions, among those of the indices
+
+
+_GATHER = _Names(
+    "collapsed_slice_dims",
+    "start_index_map",
+    "operand_batching_dims",
+    "start_indices_batching_dims",
+)
+_SCATTER = _Names(
+    "inserted_window_dims",
+    "scatter_dims_to_operand_dims",
+    "input_batching_dims",
+    "scatter_indices_batching_dims",
 )
 
 
-@rule("gather", covers=lambda each: 0 not in each["slice_sizes"])
+def _is_orderly(instruction: Instruction, names: _Names) -> bool:
+    return set(instruction[names.indexed]).isdisjoint(instruction[names.batching])
+
+
+@rule("gather", covers=lambda each: _is_orderly(each, _GATHER) and 0 not in each["slice_sizes"])
 def _gather(block: Block, instruction: Instruction, x: Node, indices: Node) -> Node:
     dimensions, window_axes = instruction.shape.dimensions, instruction["offset_dims"]
-    walk = _windows(block, instruction, indices, dimensions, window_axes, _GATHER.split())
-    return block.view(x, *walk)
+    return block.view(x, *_windows(block, instruction, indices, dimensions, window_axes, _GATHER))
 
 
-@rule("scatter", covers=lambda each: each.shape.is_array and has_combiner(each))
+def _covers_scatter(instruction: Instruction) -> bool:
+    plain = instruction.shape.is_array and _is_orderly(instruction, _SCATTER)
+    return plain and combiners.is_covered(combiners.reducer_of(instruction))
+
+
+@rule("scatter", covers=_covers_scatter)
 def _scatter(block: Block, instruction: Instruction, x: Node, indices: Node, new: Node) -> Node:
     dimensions, window_axes = _dimensions(instruction, 2), instruction["update_window_dims"]
     order = [*(axis for axis in range(len(dimensions)) if axis not in window_axes), *window_axes]
     sizes, first = [dimensions[axis] for axis in order], len(order) - len(window_axes)
-    last_axes = range(first, len(order))
-    access, starts = _windows(block, instruction, indices, sizes, last_axes, _SCATTER.split())
-    combiner = combiner_of(instruction["to_apply"])
+    last_axes, window = range(first, len(order)), math.prod(sizes[first:])
+    access, starts = _windows(block, instruction, indices, sizes, last_axes, _SCATTER)
+    reducer = combiners.reducer_of(instruction)
+    combiner = combiners.combiner_of(reducer)
+    if reducer.monoids and window < new.size and not instruction["unique_indices"]:
+        (monoid,) = reducer.monoids  # updates may meet, so they add up in at least 32 bits
+        combiner = combiners.plain_combiner(combiners.opcode_of(monoid), monoid.element_type)
     x, new = (block.convert(each, combiner.results[0].type) for each in (x, new))
-    how = Update(access, math.prod(sizes[first:]), combiner)
-    updated = block.update(x, _transposed(block, new, dimensions, order), how, starts)
-    return updated
+    new = _transposed(block, new, dimensions, order)
+    return block.update(x, new, Update(access, window, combiner), starts)

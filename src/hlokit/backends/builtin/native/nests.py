@@ -13,6 +13,11 @@ from hlokit.backends.builtin.native.graph import Access, Form, Node
 from hlokit.backends.builtin.native.offsets import Offset
 
 
+def lanes_for(itemsize: int) -> int:
+    """Two registers of AVX2. It is the same on every host, and so then is the order of a sum."""
+    return min(16, 64 // itemsize)
+
+
 class Level(NamedTuple):
     """One loop. Each round takes `width` positions: as lanes, or as copies of the body."""
 

@@ -6,6 +6,17 @@ import math
 from collections.abc import Iterable, Sequence
 
 from hlokit.backends.builtin.native.graph import Access, Block, Node, Update, strides_of
+from hlokit.ir.attributes import WindowDimension
+
+
+def padding_of(window: WindowDimension) -> tuple[int, int, int]:
+    return window.padding_low, window.padding_high, window.base_dilation - 1
+
+
+def is_modest(window: Sequence[WindowDimension]) -> bool:
+    """Whether the padded input is about as large as what is read of it."""
+    dense = all(each.stride * each.window_dilation <= 64 * each.size for each in window)
+    return dense and math.prod(each.base_dilation for each in window) <= 16
 
 
 def padded(

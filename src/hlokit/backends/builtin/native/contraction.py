@@ -1,0 +1,159 @@
+"""Dots and convolutions: two views that line up the factors, and a sum of their products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hlokit.backends.builtin.native.folding import fold_with
+from hlokit.backends.builtin.native.graph import Access, Block, Form, Node, strides_of
+from hlokit.backends.builtin.native.nests import lanes_for
+from hlokit.backends.builtin.native.padding import is_modest, padded, padding_of
+from hlokit.backends.builtin.native.rules import rule
+from hlokit.ir.element_type import ElementType
+from hlokit.ir.instruction import Instruction
+from hlokit.kernels.products import arithmetic_for
+
+_MOST_PRODUCTS = 1 << 21  # beyond it, a product of matrices is left to BLAS
+_THIN = 12  # rows, columns or terms: BLAS has nothing to gain on such a product
+_LEAST_ROWS_TO_PACK = 16
+
+
+class _Axis(NamedTuple):
+    size: int
+    left: int  # its stride in each operand
+    right: int
+
+
+def _summing_type(instruction: Instruction) -> ElementType:
+    left, right = (each.shape.element_type for each in instruction.operands)
+    return arithmetic_for(left, right, instruction.shape.element_type).element_type
+
+
+def _suits_loops(instruction: Instruction, rows: int, columns: int, terms: int) -> bool:
+    summing = _summing_type(instruction)
+    if summing is ElementType.PRED:
+        return False
+    small = rows * columns * terms <= _MOST_PRODUCTS
+    return small or min(rows, columns, terms) <= _THIN
+
+
+def _sum_of_products(
+    block: Block,
+    left: Node,
+    right: Node,
+    kept: Sequence[_Axis],
+    summed: Sequence[_Axis],
+    start: int,
+) -> Node:
+    """`start` is the offset in `right` of the first product."""
+    kept, length = _merged(kept), math.prod(axis.size for axis in summed)
+    axes = [*kept, *summed]
+    of_left = [(axis.size, axis.left) for axis in axes]
+    of_right = [(axis.size, axis.right) for axis in axes]
+    rows = math.prod(axis.size for axis in kept if not axis.right)
+    lanes = lanes_for(right.type.itemsize)
+    # A vector times a matrix walks down the columns of the matrix.
+    columns = kept[-1].size if rows < _LEAST_ROWS_TO_PACK and kept and kept[-1][1:] == (0, 1) else 1
+    if rows >= _LEAST_ROWS_TO_PACK and not kept[-1].left and kept[-1].size % lanes == 0:
+        right, of_right = _packed(block, right, of_right, start, len(kept) - 1, lanes)
+        start = 0
+    factors = [block.view(left, Access.of(of_left)), block.view(right, Access.of(of_right, start))]
+    products = block.add(Form.MAP, left.type, factors[0].size, factors, ("product",))
+    return fold_with(block, "add", products, length, block.scalar(left.type, 0), columns=columns)
+
+
+def _merged(axes: Sequence[_Axis]) -> list[_Axis]:
+    merged: list[_Axis] = []
+    for size, left, right in axes:
+        if merged and merged[-1][1:] == (size * left, size * right):
+            merged[-1] = _Axis(merged[-1].size * size, left, right)
+        elif size > 1:
+            merged.append(_Axis(size, left, right))
+    return merged
+
+
+def _packed(
+    block: Block, x: Node, axes: list[tuple[int, int]], start: int, columns: int, lanes: int
+) -> tuple[Node, list[tuple[int, int]]]:
+    """A copy in panels one vector wide, each of which a fold reads from end to end and finds in
+    the cache for the next rows; and the same walk over that copy."""
+    size, stride = axes[columns]
+    axes = [*axes[:columns], (size // lanes, stride * lanes), (lanes, stride), *axes[columns + 1 :]]
+    order = [*(at for at, axis in enumerate(axes) if axis[1] and at != columns + 1), columns + 1]
+    panels = block.view(x, Access.of((axes[at] for at in order), start))
+    strides = dict(zip(order, strides_of([axes[at][0] for at in order])))
+    walk = [(size, strides.get(at, 0)) for at, (size, _) in enumerate(axes)]
+    return block.add(Form.MAP, x.type, panels.size, [panels], ("store",)), walk
+
+
+def _dot_axes(instruction: Instruction) -> tuple[list[_Axis], ...]:
+    """The batch axes, the rows, the columns and the terms."""
+    sides = []
+    for name, operand in zip(("lhs", "rhs"), instruction.operands):
+        dimensions = operand.shape.dimensions
+        batch, summed = (instruction[f"{name}_{role}_dims"] for role in ("batch", "contracting"))
+        free = [axis for axis in range(len(dimensions)) if axis not in (*batch, *summed)]
+        axes = list(zip(dimensions, strides_of(dimensions)))
+        sides.append([[axes[axis] for axis in group] for group in (batch, free, summed)])
+    (left_batch, rows, left_terms), (right_batch, columns, right_terms) = sides
+    return (
+        [_Axis(*left, right[1]) for left, right in zip(left_batch, right_batch)],
+        [_Axis(size, stride, 0) for size, stride in rows],
+        [_Axis(size, 0, stride) for size, stride in columns],
+        [_Axis(*left, right[1]) for left, right in zip(left_terms, right_terms)],
+    )
+
+
+def _covers_dot(instruction: Instruction) -> bool:
+    counts = (math.prod(axis.size for axis in group) for group in _dot_axes(instruction)[1:])
+    return _suits_loops(instruction, *counts)
+
+
+@rule("dot", covers=_covers_dot)
+def _dot(block: Block, instruction: Instruction, *operands: Node) -> Node:
+    left, right = (block.convert(each, _summing_type(instruction)) for each in operands)
+    batch, rows, columns, terms = _dot_axes(instruction)
+    return _sum_of_products(block, left, right, [*batch, *rows, *columns], terms, 0)
+
+
+def _covers_convolution(instruction: Instruction) -> bool:
+    if len(instruction.operands) != 2 or instruction["sparsity_config"]:
+        return False
+    result, kernel = instruction.shape, instruction.operands[1].shape
+    features = max(1, result.dimensions[instruction["dim_labels"].output_feature])
+    groups = instruction["feature_group_count"] * instruction["batch_group_count"]
+    counts = (result.size // features, features // groups, kernel.size // features)
+    return is_modest(instruction["window"]) and _suits_loops(instruction, *counts)
+
+
+@rule("convolution", covers=_covers_convolution)
+def _convolution(block: Block, instruction: Instruction, *operands: Node) -> Node:
+    labels, window = instruction["dim_labels"], instruction["window"]
+    x, kernel = (block.convert(each, _summing_type(instruction)) for each in operands)
+    given, weights = (each.shape.dimensions for each in instruction.operands)
+    padding = dict(zip(labels.input_spatial, map(padding_of, window)))
+    pads = [padding.get(axis, (0, 0, 0)) for axis in range(len(given))]
+    x, sizes = padded(block, x, given, pads, block.scalar(x.type, 0))
+    into, within, result = strides_of(sizes), strides_of(weights), instruction.shape.dimensions
+
+    channels, batch = weights[labels.kernel_input_feature], result[labels.output_batch]
+    groups, apart = instruction["feature_group_count"], channels * into[labels.input_feature]
+    if instruction["batch_group_count"] > 1:
+        groups, apart = instruction["batch_group_count"], batch * into[labels.input_batch]
+    features, step = result[labels.output_feature] // groups, within[labels.kernel_output_feature]
+    kept = {
+        labels.output_batch: [_Axis(batch, into[labels.input_batch], 0)],
+        labels.output_feature: [_Axis(groups, apart, features * step), _Axis(features, 0, step)],
+    }
+    summed, start = [], 0
+    spatial = zip(labels.input_spatial, labels.kernel_spatial, labels.output_spatial)
+    for each, (of_input, of_kernel, of_result) in zip(window, spatial):
+        kept[of_result] = [_Axis(result[of_result], each.stride * into[of_input], 0)]
+        step = -within[of_kernel] if each.reversal else within[of_kernel]
+        start += (each.size - 1) * max(-step, 0)
+        summed.append(_Axis(each.size, each.window_dilation * into[of_input], step))
+    summed.append(_Axis(channels, into[labels.input_feature], within[labels.kernel_input_feature]))
+    in_order = [axis for at in sorted(kept) for axis in kept[at]]
+    return _sum_of_products(block, x, kernel, in_order, summed, start)
