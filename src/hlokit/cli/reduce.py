@@ -23,7 +23,7 @@ from hlokit.ir.snapshot import Snapshot
 from hlokit.replay.fake_data import with_fake_constants
 from hlokit.verifier import verify
 
-_TIMEOUT = 60.0
+_VALUES_TIMEOUT = 60.0  # for the runs that supply the values of what is cut away
 
 
 @click.command()
@@ -48,7 +48,7 @@ _TIMEOUT = 60.0
     type=click.Path(dir_okay=False),
     default="reduced.hlo",
     show_default=True,
-    help="Always holds the best so far. Text has real inputs as constants; .pb has them as arguments.",
+    help="Always holds the best so far, as text or as a snapshot (.pb).",
 )
 @click.option(
     "--jobs",
@@ -80,21 +80,29 @@ def command(
     lenient: bool,
     **tolerances: Any,
 ) -> None:
-    """Shrink a module while it stays interesting. Each test gets --timeout seconds, or 60."""
+    """Shrink a module while it stays interesting.
+
+    Each test gets --timeout seconds, or else about ten times what the original took.
+    """
     if (test is not None) + (crash is not None) + disagree + nan != 1:
         raise click.UsageError("give one of --test, --crash, --disagree and --nan")
     if os.path.exists(output) and os.path.exists(file) and os.path.samefile(file, output):
         raise click.UsageError("the output would overwrite the input: name another with -o")
-    options = dataclasses.replace(settings.options, timeout=settings.timeout or _TIMEOUT)
-    if test is not None:
-        is_interesting = interest.command_succeeds(test, os.path.basename(output), options.timeout)
-    elif crash is not None:
-        is_interesting = interest.crashes(crash, settings.backend(backend), options)
-    elif disagree:
-        judge = Judge(settings.backend(backend), settings.backend(reference), options, **tolerances)
-        is_interesting = interest.disagrees(judge)
-    else:
-        is_interesting = interest.makes_nan(options)
+    options = settings.options
+    context = click.get_current_context()
+
+    def make_test(timeout: float | None) -> interest.Test:
+        limited = dataclasses.replace(options, timeout=timeout)
+        if test is not None:
+            shell = interest.ShellTest(test, os.path.basename(output), timeout)
+            context.call_on_close(shell.stop)
+            return shell
+        if crash is not None:
+            return interest.crashes(crash, settings.backend(backend), limited)
+        if disagree:
+            sides = settings.backend(backend), settings.backend(reference)
+            return interest.disagrees(Judge(*sides, limited, **tolerances))
+        return interest.makes_nan(limited)
 
     original = load_snapshot(file, legacy, lenient)
     size = sum(map(len, original.module.computations))
@@ -114,11 +122,11 @@ def command(
             start = _starting_point(original, settings, output)
             reduce(
                 start,
-                interest.forgiving(is_interesting),
+                interest.paced(make_test, settings.timeout),
                 seed=settings.seed,
                 jobs=jobs,
                 max_tests=max_tests,
-                options=options,
+                options=dataclasses.replace(options, timeout=settings.timeout or _VALUES_TIMEOUT),
                 on_progress=keep,
             )
         except KeyboardInterrupt:

@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable
 
 from hlokit.backends.interface import Backend, RunOptions
@@ -21,32 +22,51 @@ from hlokit.replay.running import run
 
 Test = Callable[[Snapshot], bool]
 
+_SPARE_SECONDS = 3
 
-def command_succeeds(command: str, file_name: str, timeout: float | None) -> Test:
+
+class ShellTest:
     """The shell command, with the candidate's path as its last argument, exits 0 in time."""
 
-    def test(candidate: Snapshot) -> bool:
+    def __init__(self, command: str, file_name: str, timeout: float | None) -> None:
+        self._script = f'{command} "$1"'
+        self._file_name = file_name
+        self._timeout = timeout
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._stopped = False
+
+    def __call__(self, candidate: Snapshot) -> bool:
         with tempfile.TemporaryDirectory() as folder:
-            path = os.path.join(folder, file_name)
+            path = os.path.join(folder, self._file_name)
             save(candidate.module if candidate.arguments is None else candidate, path)
             quiet = subprocess.DEVNULL
             child = subprocess.Popen(
-                ["/bin/sh", "-c", f'{command} "$1"', "sh", path],
+                ["/bin/sh", "-c", self._script, "sh", path],
                 stdin=quiet,
                 stdout=quiet,
                 stderr=quiet,
                 start_new_session=True,
             )
+            self._running.add(child)
             try:
-                return child.wait(timeout) == 0
+                return not self._stopped and child.wait(self._timeout) == 0
             except subprocess.TimeoutExpired:
                 return False
             finally:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(child.pid, signal.SIGKILL)  # with all that it started
+                _kill(child)
+                self._running.remove(child)
                 child.wait()
 
-    return test
+    def stop(self) -> None:
+        """Each command has a session of its own, which Ctrl-C does not reach."""
+        self._stopped = True
+        for child in list(self._running):
+            _kill(child)
+
+
+def _kill(child: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(child.pid, signal.SIGKILL)  # with all that it started
 
 
 def crashes(message: str, backend: Backend, options: RunOptions) -> Test:
@@ -82,21 +102,23 @@ def makes_nan(options: RunOptions) -> Test:
     return test
 
 
-def forgiving(test: Test) -> Test:
-    """An error in the first module is the user's to see. In a candidate it only means no."""
-    first = True
+def paced(make_test: Callable[[float | None], Test], timeout: float | None) -> Test:
+    """An error on the original is the user's to see; on a candidate it only means no. Edits
+    make endless loops, so with no `timeout` candidates get one from the original's time."""
+    later: list[Test] = []
 
-    def guarded(candidate: Snapshot) -> bool:
-        nonlocal first
-        if first:
-            first = False
-            return test(candidate)
+    def test(candidate: Snapshot) -> bool:
+        if not later:
+            start = time.monotonic()
+            verdict = make_test(timeout)(candidate)
+            later.append(make_test(timeout or _SPARE_SECONDS + 10 * (time.monotonic() - start)))
+            return verdict
         try:
-            return test(candidate)
+            return later[0](candidate)
         except HloError:
             return False
 
-    return guarded
+    return test
 
 
 def _arguments(candidate: Snapshot, options: RunOptions) -> tuple[Value, ...]:

@@ -107,13 +107,15 @@ class _Search:
     def apply(self, strategy: Strategy) -> bool:
         """Whether the strategy made the best case smaller."""
         start = self.best
-        size = len(strategy.sites(start))
+        sites = strategy.sites(start)
+        size = len(sites)
         while size and self._budget():
-            sites = strategy.sites(self.best)
-            size = min(size, len(sites)) or 1
             chunks = [sites[at : at + size] for at in range(0, len(sites), size)]
             self._random.shuffle(chunks)
-            if not self._take_first(strategy, chunks):
+            if self._take_first(strategy, chunks):
+                sites = strategy.sites(self.best)
+                size = min(size, len(sites))
+            else:
                 size = (size + 1) // 2 if size > 1 else 0
         return self.best is not start
 

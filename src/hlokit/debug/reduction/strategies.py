@@ -14,12 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hlokit.debug.cutting import cut, is_free, parameter_for, sinks
-from hlokit.debug.reduction.case import Case, decorations, freeze_arguments
+from hlokit.debug.reduction.case import Case, decorations, freeze_arguments, frozen
 from hlokit.debug.reduction.dimensions import shrink, sizes_in
+from hlokit.debug.reduction.iterations import loop_states
 from hlokit.errors import EditError, HloError
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.literal import Literal
 from hlokit.ir.shape import Shape
+from hlokit.ir.value import Value
 from hlokit.ops import OPS
 from hlokit.passes.inlining import inline
 from hlokit.passes.strip_metadata import strip_metadata
@@ -137,7 +139,7 @@ def _is_data(instruction: Instruction) -> bool:
     module = instruction.module
     in_entry = module is not None and instruction.parent is module.entry
     return in_entry and (
-        _is_frozen(instruction) or (instruction.opcode == "constant" and instruction.shape.rank > 0)
+        _is_frozen(instruction) or (is_free(instruction) and instruction.shape.rank > 0)
     )
 
 
@@ -172,6 +174,15 @@ def _flatten(branch: int) -> Strategy:
     return _each("flatten control flow", is_site, functools.partial(_run_once, branch))
 
 
+def _run_one_iteration(case: Case, chosen: Sequence[tuple[Instruction, Value]]) -> Case:
+    loop, state = chosen[-1]
+    edited, copies = case.copy()
+    edited.module.entry.set_root(edited.module.entry.root)
+    copies[loop].replace_operand(0, frozen(edited.module, loop, state))
+    _run_once(0, copies[loop])
+    return edited
+
+
 def _inline(case: Case, chosen: Sequence[Instruction]) -> Case:
     edited, copies = case.copy()
     inline(edited.module, {copies[each] for each in chosen}.__contains__)
@@ -199,6 +210,7 @@ STRATEGIES = (
     _whole("strip metadata", strip_metadata),
     Strategy("remove instructions", _removable, _remove),
     *map(_flatten, range(8)),
+    Strategy("run one iteration", loop_states, _run_one_iteration),
     Strategy("inline calls", _callers, _inline),
     _whole("simplify tuples", tuple_simplifier),
     *map(_bypass, range(2)),

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+import hlokit
+from hlokit.debug import reduce
+from hlokit.debug.disagreement import Judge
+from hlokit.debug.reduction import interest
+from support.faults import DropsAbsOfSquare, buried
+from support.running import PLUS, counting_loop, entry
+
+
+def opcodes(module):
+    return [each.opcode for each in module.instructions()]
+
+
+@pytest.mark.parametrize("with_arguments", [False, True])
+def test_planted_fault(with_arguments):
+    module, _ = buried("abs_of_wrapped_square.hlo", 200)
+    disagrees = interest.disagrees(Judge(DropsAbsOfSquare()))
+    tested = []
+
+    def test(candidate):
+        hlokit.verify(candidate.module)
+        tested.append(candidate)
+        return disagrees(candidate)
+
+    best = reduce(
+        hlokit.Snapshot(module, hlokit.fake_arguments(module) if with_arguments else None), test
+    )
+    assert disagrees(best)
+    assert len(opcodes(best.module)) <= 4
+    assert best.module.entry.root.shape.size == 1
+    assert len(tested) < 100
+
+
+def test_result_depends_on_the_seed_alone():
+    module, _ = buried("abs_of_wrapped_square.hlo", 40)
+
+    def test(candidate):
+        return opcodes(candidate).count("xor") >= 2
+
+    assert len({str(reduce(module, test, seed=5, jobs=jobs)) for jobs in (1, 3)}) == 1
+
+
+def test_control_flow_is_flattened_and_metadata_goes():
+    body = """z = f32[] constant(0)
+        s = f32[] reduce(x, z), dimensions={0}, to_apply=plus
+        b = f32[64] broadcast(s)
+        next = f32[64] tanh(b), metadata={op_name="t"}"""
+    best = reduce(counting_loop("f32[64]", body, 3, PLUS), lambda each: "tanh" in opcodes(each))
+    assert opcodes(best) == ["parameter", "tanh"]
+    assert "metadata" not in str(best)
+
+
+def test_nan_must_still_be_computed():
+    module = counting_loop("f32[]", "next = f32[] log(x)", 9)
+    best = reduce(
+        hlokit.Snapshot(module, (np.float32(100),)),
+        interest.makes_nan(hlokit.RunOptions(timeout=30)),
+    )
+    assert opcodes(best.module) == ["parameter", "log"]
+    assert best.arguments[0] < 0
+
+
+def test_original_that_is_not_interesting():
+    with pytest.raises(hlokit.HloError, match="not interesting"):
+        reduce(entry("ROOT x = f32[] parameter(0)"), lambda each: False)

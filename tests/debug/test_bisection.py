@@ -1,0 +1,64 @@
+import numpy as np
+
+import hlokit
+from hlokit.debug import bisect, bisect_passes
+from support.faults import REPORTS, DropsAbsOfSquare, buried
+from support.running import counting_loop, entry
+
+
+def test_fault_that_needs_two_instructions():
+    module, _ = buried("abs_of_wrapped_square.hlo", 200)
+    found = bisect(module, *hlokit.fake_arguments(module), backend=DropsAbsOfSquare())
+    assert [each.name for each in found.instructions] == ["square", "size"]
+    assert found.place.instruction is module.instruction("size")
+    assert found.snapshot.arguments[0].tolist() == [13, 14, -22, 3]
+    assert found.snapshot.result.tolist() == [87, 60, 28, 9]
+
+
+def test_inside_a_call_in_a_late_iteration():
+    module = counting_loop(
+        "s8[]",
+        "k = s8[] convert(i) term = s8[] call(k), to_apply=f next = s8[] add(x, term)",
+        13,
+        "f { p = s8[] parameter(0) square = multiply(p, p) ROOT size = abs(square) }",
+    )
+    found = bisect(module, 0, backend=DropsAbsOfSquare())
+    assert str(found.place) == "loop[iteration 12] > term > size"
+    assert found.snapshot.arguments == (12,)
+
+
+def test_agreement():
+    module, _ = buried("abs_of_wrapped_square.hlo", 20)
+    assert bisect(module, *hlokit.fake_arguments(module), backend="builtin") is None
+
+
+def test_cancellation_is_rounding_and_not_a_fault():
+    class Exact:
+        def compile(self, module, options):
+            return lambda x: x
+
+    module = entry(
+        "x = f32[] parameter(0) c = f32[] constant(1e8) s = add(x, c) ROOT r = subtract(s, c)"
+    )
+    assert bisect(module, np.float32(3), backend=Exact()) is None
+
+
+def test_names_the_pass_and_owns_up_to_what_it_skipped(tmp_path):
+    right = (REPORTS / "abs_of_wrapped_square.hlo").read_text()
+    wrong = right.replace("abs(square)", "copy(square)")
+    opaque = right.replace("abs(square)", 'custom-call(square), custom_call_target="x"')
+    steps = {
+        "pipeline-start": right,
+        "cse": right,
+        "rewriter": opaque,
+        "algsimp": wrong,
+        "dce": wrong,
+    }
+    for number, (name, text) in enumerate(steps.items()):
+        (tmp_path / f"module_0003.f.{number:04}.simplify.after_{name}.before_next.txt").write_text(
+            text
+        )
+    (found,) = bisect_passes(tmp_path)
+    assert (found.name, found.pipeline) == ("algsimp", "simplify")
+    assert "after_cse" in found.before.name
+    assert ["after_rewriter" in path.name for path in found.skipped] == [True]

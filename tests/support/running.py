@@ -1,0 +1,46 @@
+"""Short ways to run a module or a command."""
+
+from click.testing import CliRunner
+
+import hlokit
+from hlokit.cli.main import main
+
+PLUS = "plus { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = f32[] add(a, b) }\n"
+
+
+def hlo(*arguments, command=main, **settings):
+    return CliRunner().invoke(
+        command, list(map(str, arguments)), catch_exceptions=False, **settings
+    )
+
+
+def entry(body, callees=""):
+    return hlokit.parse(f"HloModule m\n{callees}\nENTRY main {{\n{body}\n}}")
+
+
+def counting_loop(state, body, trips, callees=""):
+    """A loop over (i, x), where `body` makes `next` from them. The parameter is the first x."""
+    pair = f"(s32[], {state})"
+    return entry(
+        f"""start = {state} parameter(0)
+        zero = s32[] constant(0)
+        first = {pair} tuple(zero, start)
+        loop = {pair} while(first), condition=more, body=step
+        ROOT last = {state} get-tuple-element(loop), index=1""",
+        f"""{callees}
+        more {{
+          s = {pair} parameter(0)
+          count = s32[] get-tuple-element(s), index=0
+          trips = s32[] constant({trips})
+          ROOT less = pred[] compare(count, trips), direction=LT
+        }}
+        step {{
+          t = {pair} parameter(0)
+          i = s32[] get-tuple-element(t), index=0
+          x = {state} get-tuple-element(t), index=1
+          one = s32[] constant(1)
+          j = s32[] add(i, one)
+          {body}
+          ROOT out = {pair} tuple(j, next)
+        }}""",
+    )
