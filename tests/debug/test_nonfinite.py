@@ -40,7 +40,7 @@ def test_masked_one_is_reported_only_for_want_of_another():
         """ones = f32[2,2] constant({{1, 1}, {1, 1}})
         d = f32[2,2] dot(logs, ones), lhs_contracting_dims={1}, rhs_contracting_dims={0}
         ROOT r = f32[1,2] slice(d), slice={[1:2], [0:2]}""",
-        "t = f32[2,2] transpose(logs), dimensions={1,0} ROOT r = f32[2,1] slice(t), slice={[0:2], [1:2]}",
+        "t = transpose(logs), dimensions={1,0} ROOT r = f32[2,1] slice(t), slice={[0:2], [1:2]}",
     ],
 )
 def test_element_that_reaches_the_result_is_the_one_shown(way):

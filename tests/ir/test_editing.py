@@ -34,7 +34,7 @@ def test_users_follow_edits(module):
     assert names(main["x"].users) == ["twice"]
     main["twice"].replace_operand(1, main["y"])
     assert names(main["x"].users) == []
-    assert names(main["y"].users) == ["scaled", "twice"]
+    assert sorted(names(main["y"].users)) == ["scaled", "twice"]
 
 
 def test_replacing_all_uses_skips_the_replacement_and_moves_the_root(module):

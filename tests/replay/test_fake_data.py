@@ -38,7 +38,8 @@ def test_indices_are_in_range_through_calls():
 )
 def test_inits_are_identities(kind, opcode, identity):
     module = entry(
-        f"x = {kind}[4] parameter(0) i = {kind}[] parameter(1) ROOT r = reduce(x, i), dimensions={{0}}, to_apply=f",
+        f"""x = {kind}[4] parameter(0) i = {kind}[] parameter(1)
+        ROOT r = reduce(x, i), dimensions={{0}}, to_apply=f""",
         f"f {{ a = {kind}[] parameter(0) b = {kind}[] parameter(1) ROOT c = {opcode}(a, b) }}",
     )
     assert float(hlokit.fake_arguments(module)[1]) == identity
@@ -57,7 +58,8 @@ def test_positive_under_a_root_inside_a_loop():
 
 def test_deep_model_stays_finite():
     layers = [
-        f"w{at} = f16[256,256] parameter({at}) v{at} = f16[256] dot(w{at}, v{at - 1}), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}"
+        f"w{at} = f16[256,256] parameter({at}) v{at} = f16[256] dot(w{at}, v{at - 1}), "
+        "lhs_contracting_dims={1}, rhs_contracting_dims={0}"
         for at in range(1, 9)
     ]
     module = entry("\n".join(["v0 = f16[256] parameter(0)", *layers]))

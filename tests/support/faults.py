@@ -14,9 +14,9 @@ class DropsAbsOfSquare:
     def compile(self, module, options):
         module = module.clone()
         for each in module.instructions():
-            if each.opcode == "abs" and (square := each.operands[0]).opcode == "multiply":
-                if square.operands[0] is square.operands[1]:
-                    each.replace_all_uses_with(square)
+            square = each.operands[0] if each.opcode == "abs" else None
+            if square and square.opcode == "multiply" and len(set(square.operands)) == 1:
+                each.replace_all_uses_with(square)
         return hlokit.BuiltinBackend(tier="numpy").compile(module, options)
 
 

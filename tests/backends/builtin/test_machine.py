@@ -75,7 +75,7 @@ def test_results_are_the_callers_own():
 
 def test_calls_nest_deeper_than_python_does():
     callees = [
-        f"c{at} {{ p = f32[] parameter(0) n = f32[] negate(p) ROOT r = f32[] call(n), to_apply=c{at - 1} }}"
+        f"c{at} {{ p = f32[] parameter(0) n = negate(p) ROOT r = call(n), to_apply=c{at - 1} }}"
         for at in range(1, 2000)
     ]
     module = entry(
@@ -88,7 +88,8 @@ def test_calls_nest_deeper_than_python_does():
 @pytest.mark.parametrize(("index", "expected"), [(0, -2), (1, 4), (2, 4), (-1, 4)])
 def test_branch_index_out_of_range_takes_the_last(index, expected):
     module = entry(
-        "i = s32[] parameter(0) x = f32[] constant(2) ROOT r = f32[] conditional(i, x, x), branch_computations={f, g}",
+        """i = s32[] parameter(0) x = f32[] constant(2)
+        ROOT r = f32[] conditional(i, x, x), branch_computations={f, g}""",
         """f { p = f32[] parameter(0) ROOT n = f32[] negate(p) }
         g { q = f32[] parameter(0) ROOT m = f32[] multiply(q, q) }""",
     )
@@ -128,7 +129,8 @@ def test_feeds_and_host_transfers_keep_their_order():
 
 def test_rng_follows_the_seed():
     module = entry(
-        "a = f32[] constant(0) b = f32[] constant(1) ROOT r = f32[8] rng(a, b), distribution=rng_uniform"
+        """a = f32[] constant(0) b = f32[] constant(1)
+        ROOT r = f32[8] rng(a, b), distribution=rng_uniform"""
     )
     first, again, other = (hlokit.run(module, options=RunOptions(seed=seed)) for seed in (1, 1, 2))
     assert (first == again).all() and (first != other).all()
