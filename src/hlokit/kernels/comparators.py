@@ -59,7 +59,7 @@ def _comparisons(comparator: Trace) -> dict[Term, tuple[Key, tuple[bool, ...]]] 
     forms: dict[Term, int] = {}  # equal for terms that are the same but for their side
     numbering: dict[Hashable, int] = {}
     keys: dict[tuple[int, bool], Key] = {}
-    found = {}
+    found: dict[Term, tuple[Key, tuple[bool, ...]]] = {}
     for term in terms_of(comparator.results):
         given = [sides[each] for each in term.operands]
         form: Hashable

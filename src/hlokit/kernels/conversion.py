@@ -67,6 +67,8 @@ def _saturating(source: ElementType, target: ElementType) -> Converter:
     zero, top = source.dtype.type(0), wide.dtype.type(greatest)
 
     def saturate(array: Array) -> Array:
+        if array.size > 64 and low <= array.min() and array.max() <= high:
+            return narrow(array.astype(wide.dtype))
         inside = choose(array == array, np.minimum(np.maximum(array, low), high), zero)
         whole = inside.astype(wide.dtype)
         result = whole if exact else choose(array > high, top, whole)
@@ -118,7 +120,7 @@ def _convert(instruction: Instruction) -> Function:
 
 def reinterpret(array: Array, source_bits: int, target: ElementType, target_bits: int) -> Array:
     """The array's bits in row-major order, low bits first, as a flat array of another type."""
-    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    data: Array = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
     if source_bits < 8:
         data = data & ((1 << source_bits) - 1)
     if source_bits != target_bits and min(source_bits, target_bits) < 8:

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +21,10 @@ from hlokit.ir.attributes import PaddingDimension, TensorSparsity, WindowDimensi
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Array, Value
-from hlokit.kernels.blocks import blocks, in_parallel, inverse
+from hlokit.kernels.blocks import Block, blocks, in_parallel, inverse
 from hlokit.kernels.conversion import convert
 from hlokit.kernels.data_movement import build_padding
+from hlokit.kernels.numbers import type_of
 from hlokit.kernels.products import Arithmetic, arithmetic_for
 from hlokit.kernels.registry import Function, kernel
 from hlokit.kernels.taps import span, strided
@@ -39,15 +40,16 @@ class _Phase(NamedTuple):
 
     outputs: slice
     taps: slice
-    count: int
+    size: int  # how many outputs
     window: WindowDimension
 
 
 @kernel("convolution")
 def _convolution(instruction: Instruction) -> Function:
     shape, labels, window = instruction.shape, instruction["dim_labels"], instruction["window"]
+    dtype = shape.element_type.dtype
     if not shape.size:
-        return lambda lhs, rhs: np.empty(shape.dimensions, shape.element_type.dtype)
+        return lambda lhs, rhs: np.empty(shape.dimensions, dtype)
     lhs_type, rhs_type = (next(x.shape.leaves())[1].element_type for x in instruction.operands)
     arithmetic = arithmetic_for(lhs_type, rhs_type, shape.element_type)
     by_batch = instruction["batch_group_count"] > 1
@@ -59,6 +61,7 @@ def _convolution(instruction: Instruction) -> Function:
     flips = tuple(slice(None, None, -1 if each.reversal else 1) for each in window)
     phases = list(itertools.product(*map(_phases, window, outputs)))
     is_whole = all(each.base_dilation == 1 for each in window)
+    planes = labels.output_feature < max(labels.output_spatial, default=0)
     last, back = len(order), inverse(order)
     group_first, group_last = (last - 1, *range(last - 1), last), (*range(1, last), 0, last)
     sparsity = instruction["sparsity_config"] or (None, None)
@@ -67,21 +70,19 @@ def _convolution(instruction: Instruction) -> Function:
         image = _dense(lhs, sparsity[0], instruction).transpose(lhs_order)
         filters = arithmetic.rhs(_dense(rhs, sparsity[1], instruction)).transpose(rhs_order)[flips]
         if not image.size or not filters.size:
-            return np.zeros(shape.dimensions, shape.element_type.dtype)
+            return np.zeros(shape.dimensions, dtype)
         if by_batch:
             image = image.reshape(groups, batch, *image.shape[1:])
         else:
             image = image.reshape(*image.shape[:-1], groups, -1).transpose(group_first)
         filters = filters.reshape(*filters.shape[:-1], groups, -1).transpose(group_first)
-        convolve = _build_convolver(image, filters, arithmetic)
         if is_whole:
-            result = convolve(phases[0])
+            result = _convolve(image, filters, phases[0], arithmetic, planes)
         else:
-            result = np.zeros(
-                (groups, batch, *outputs, features // groups), shape.element_type.dtype
-            )
+            result = np.zeros((groups, batch, *outputs, features // groups), dtype)
             for phase in phases:
-                result[(..., *(each.outputs for each in phase), slice(None))] = convolve(phase)
+                place = (slice(None), slice(None), *(each.outputs for each in phase))
+                result[place] = _convolve(image, filters, phase, arithmetic, planes=False)
         return result.transpose(group_last).reshape(batch, *outputs, features).transpose(back)
 
     return convolution
@@ -106,85 +107,71 @@ def _phases(window: WindowDimension, outputs: int) -> Iterator[_Phase]:
                 yield _Phase(slice(first, None, period), slice(tap, None, tap_period), count, plain)
 
 
-def _build_convolver(
-    image: Array, filters: Array, arithmetic: Arithmetic
-) -> Callable[[Sequence[_Phase]], Array]:
+def _convolve(
+    image: Array, filters: Array, phase: Sequence[_Phase], arithmetic: Arithmetic, planes: bool
+) -> Array:
+    """With `planes`, the result lies in memory as one plane for each feature."""
     groups, batch, *_, inputs = image.shape
-    features = filters.shape[-1]
-    # Patches are copied in runs along the innermost axis. With few features, rows of the image
-    # make longer runs.
-    planar = (
-        inputs < 8 and image.ndim > 3 and (inputs == 1 or image.strides[-1] > image.strides[-2])
-    )
-    result_dtype = arithmetic.result(np.zeros((), arithmetic.element_type.dtype)).dtype
+    features, counts = filters.shape[-1], [each.size for each in phase]
+    positions = len(counts) + 2
+    # Patches are copied in runs along memory: features, or where those are few or far apart,
+    # rows of the image.
+    rowwise = bool(counts) and (inputs == 1 or image.strides[-1] > image.strides[-2])
+    rowwise = rowwise and counts[-1] >= min(inputs, 12)
+    patches = _patches(arithmetic.lhs(image), phase, rowwise)
+    weights = filters[(slice(None), *(each.taps for each in phase))]
+    if rowwise:
+        patches, weights = np.moveaxis(patches, -1, positions), np.moveaxis(weights, -2, 1)
+    weights = weights.reshape(groups, -1, features)
+    depth, dtype = weights.shape[1], arithmetic.result_type.dtype
+    if planes := planes or (rowwise and features < 8):
+        result = np.moveaxis(np.empty((batch, groups, features, *counts), dtype), (0, 2), (1, -1))
+    else:
+        result = np.moveaxis(np.empty((batch, *counts, groups, features), dtype), -2, 0)
+    taps_first = (0, *range(positions, patches.ndim), *range(1, positions))
 
-    def convolve(phase: Sequence[_Phase]) -> Array:
-        weights = filters[(slice(None), *(each.taps for each in phase))].reshape(
-            groups, -1, features
+    def work(block: Block) -> None:
+        part, own, place = patches[block], weights[block[0]], result[block]
+        if rowwise:
+            matrices = part.transpose(taps_first).reshape(len(own), depth, -1).mT
+        else:
+            matrices = part.reshape(len(own), -1, depth)
+        sums = (
+            arithmetic.matmul(own.mT, matrices.mT).mT
+            if planes
+            else arithmetic.matmul(matrices, own)
         )
-        depth, counts = weights.shape[1], [each.count for each in phase]
-        patches = _patches(image, phase, planar, arithmetic)
-        if planar:
-            result = np.moveaxis(np.empty((groups, features, batch, *counts), result_dtype), 1, -1)
-        else:
-            result = np.moveaxis(np.empty((batch, *counts, groups, features), result_dtype), -2, 0)
-        positions = len(counts) + 2
+        place[...] = arithmetic.result(sums).reshape(place.shape)
 
-        def work(block: tuple[slice, ...]) -> None:
-            part, own, place = patches[block], weights[block[0]], result[block]
-            if planar:
-                part = part.transpose(0, *range(positions, part.ndim), *range(1, positions))
-                sums = arithmetic.matmul(own.mT, part.reshape(len(own), depth, -1)).mT
-            else:
-                sums = arithmetic.matmul(part.reshape(len(own), -1, depth), own)
-            place[...] = arithmetic.result(sums).reshape(place.shape)
-
-        rows = max(_PATCHES // depth, min(_ROWS_FOR_BLAS, 8 * features, _MOST_PATCHES // depth), 1)
-        parts = blocks(patches.shape[:positions], rows)
-        if depth * features <= 64:  # too thin for BLAS to share among its own threads
-            in_parallel(work, parts)
-        else:
-            for block in parts:
-                work(block)
-        return result
-
-    return convolve
+    enough_for_blas = min(_ROWS_FOR_BLAS, 8 * features, _MOST_PATCHES // depth)
+    parts = blocks(result.shape[:-1], max(_PATCHES // (depth + features), enough_for_blas, 1))
+    if depth * features <= 64:  # too thin for BLAS to share among its own threads
+        in_parallel(work, parts)
+    else:
+        for block in parts:
+            work(block)
+    return result
 
 
-def _patches(image: Array, phase: Sequence[_Phase], planar: bool, arithmetic: Arithmetic) -> Array:
+def _patches(image: Array, phase: Sequence[_Phase], rowwise: bool) -> Array:
     """A view with the axes (group, batch, spatial, taps, input feature)."""
+    counts, windows = [each.size for each in phase], [each.window for each in phase]
     none = PaddingDimension(0, 0)
-    padding = [none, none]
-    for (_, _, count, window), size in zip(phase, image.shape[2:]):
-        high = max(0, span(window, count) - window.padding_low - size)
-        padding.append(PaddingDimension(window.padding_low, high))
-    padding.append(none)
-    image = arithmetic.lhs(image)
-    if any(each != none for each in padding) or (planar and image.strides[-2] != image.itemsize):
-        order = [0, image.ndim - 1, *range(1, image.ndim - 1)] if planar else range(image.ndim)
+    padding = [none] * image.ndim
+    for axis, (count, window) in enumerate(zip(counts, windows), 2):
+        high = max(0, span(window, count) - window.padding_low - image.shape[axis])
+        padding[axis] = PaddingDimension(window.padding_low, high)
+    order = [0, 1, image.ndim - 1, *range(2, image.ndim - 1)] if rowwise else [*range(image.ndim)]
+    scattered = image.strides[order[-1]] != image.itemsize and any(x.size > 1 for x in windows)
+    if scattered or set(padding) != {none}:
         image = image.transpose(order)
-        pad = build_padding(image.shape, [padding[axis] for axis in order], arithmetic.element_type)
+        pad = build_padding(image.shape, [padding[axis] for axis in order], type_of(image.dtype))
         image = pad(image, 0).transpose(inverse(order))
-    elif (
-        not planar and image.strides[-1] != image.itemsize and any(x.window.size > 1 for x in phase)
-    ):
-        image = np.ascontiguousarray(image)
-    steps = image.strides[2:-1]
-    return strided(
-        image,
-        (
-            *image.shape[:2],
-            *(x.count for x in phase),
-            *(x.window.size for x in phase),
-            image.shape[-1],
-        ),
-        (
-            *image.strides[:2],
-            *(step * x.window.stride for step, x in zip(steps, phase)),
-            *(step * x.window.window_dilation for step, x in zip(steps, phase)),
-            image.strides[-1],
-        ),
-    )
+    group, batch, *steps, feature = image.strides
+    moves = [step * window.stride for step, window in zip(steps, windows)]
+    taps = [step * window.window_dilation for step, window in zip(steps, windows)]
+    shape = (*image.shape[:2], *counts, *(each.size for each in windows), image.shape[-1])
+    return strided(image, shape, (group, batch, *moves, *taps, feature))
 
 
 def _dense(operand: Value, sparsity: TensorSparsity | None, instruction: Instruction) -> Array:

@@ -30,6 +30,21 @@ def in_result_type(function: Function, instruction: Instruction) -> Function:
     return lambda *operands: convert(function(*operands), target)
 
 
+def detaching(function: Function, instruction: Instruction) -> Function:
+    """For an op that gives a view of part of its first operand. A small part is copied, or it
+    would keep the whole alive, and so from being updated in place. Read-only operands, the
+    arguments and constants, are neither freed nor updated."""
+    whole = instruction.operands[0].shape.size
+    if whole <= _QUICKER_TO_FILL or 4 * instruction.shape.size > whole:
+        return function
+
+    def detached(*operands: Array) -> Array:
+        part: Array = function(*operands)
+        return part.copy() if part.flags.writeable else part
+
+    return detached
+
+
 @kernel("iota")
 def _iota(instruction: Instruction) -> Function:
     dimensions, axis = instruction.shape.dimensions, instruction["iota_dimension"]
@@ -106,7 +121,7 @@ def _reverse(instruction: Instruction) -> Function:
 @kernel("slice")
 def _slice(instruction: Instruction) -> Function:
     index = tuple([slice(*each) for each in instruction["slice"]])
-    return in_result_type(operator.itemgetter(index), instruction)
+    return in_result_type(detaching(operator.itemgetter(index), instruction), instruction)
 
 
 @kernel("concatenate")
@@ -218,7 +233,7 @@ def _tiled(array: Array, tiles: Sequence[tuple[int, ...]]) -> Array:
                 carried = 1
         split = [n for size, width in zip(sizes, widths) for n in (-(-size // width), width)]
         padded = np.zeros((*major, *map(operator.mul, split[::2], widths)), array.dtype)
-        padded[(..., *map(slice, sizes))] = array.reshape(*major, *sizes)
+        padded[tuple(map(slice, (*major, *sizes)))] = array.reshape(*major, *sizes)
         axes = range(len(major), len(major) + len(split))
         array = padded.reshape(*major, *split).transpose(
             *range(len(major)), *axes[::2], *axes[1::2]

@@ -10,7 +10,7 @@ import numpy as np
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Array
-from hlokit.kernels.conversion import convert, identity
+from hlokit.kernels.conversion import convert
 from hlokit.kernels.numbers import working_type
 from hlokit.kernels.products import Arithmetic, Side, arithmetic_for, build_contraction
 from hlokit.kernels.registry import Function, kernel
@@ -66,7 +66,7 @@ def _ragged_dot(instruction: Instruction) -> Function:
     lhs, rhs = _sides(instruction)
     (ragged,), shape = instruction["lhs_ragged_dims"], instruction.shape
     arithmetic = _arithmetic(instruction)
-    unrounded = arithmetic._replace(result=identity)
+    unrounded = arithmetic._replace(result_type=arithmetic.sum_type)
     roles = next(each for each in (lhs.batch, lhs.contracting, lhs.free) if ragged in each)
     # The lhs axes that the leading dimensions of the group sizes stand for.
     outer = list(roles[: roles.index(ragged)])
@@ -77,14 +77,14 @@ def _ragged_dot(instruction: Instruction) -> Function:
     partners = dict(zip((*lhs.batch, *lhs.contracting), (*rhs.batch, *rhs.contracting)))
 
     def ragged_dot(x: Array, y: Array, group_sizes: Array) -> Array:
-        result = np.zeros(shape.dimensions, arithmetic.element_type.dtype)
+        result = np.zeros(shape.dimensions, arithmetic.sum_type.dtype)
         for group, spans in _groups(convert(group_sizes, ElementType.S64), outer, ragged):
             rhs_spans = {partners[axis]: span for axis, span in spans.items() if axis in partners}
             rhs_spans |= dict.fromkeys(instruction["rhs_group_dims"], slice(group, group + 1))
             left, right = x[_index(spans, range(x.ndim))], y[_index(rhs_spans, range(y.ndim))]
             sides = lhs._replace(dimensions=left.shape), rhs._replace(dimensions=right.shape)
-            place = result[group, ...] if ragged in lhs.contracting else result
-            place = place[(*_index(spans, (*lhs.batch, *lhs.free)), ...)]
+            first = (slice(group, group + 1),) if ragged in lhs.contracting else ()
+            place = result[first + _index(spans, (*lhs.batch, *lhs.free))]
             place += build_contraction(*sides, unrounded)(left, right).reshape(place.shape)
         return arithmetic.result(result)
 

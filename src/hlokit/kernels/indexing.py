@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -11,56 +11,56 @@ from hlokit.errors import RunError
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Array, Value
-from hlokit.kernels.blocks import inverse
+from hlokit.kernels.blocks import Block, inverse
 from hlokit.kernels.conversion import convert
-from hlokit.kernels.data_movement import in_result_type
+from hlokit.kernels.data_movement import detaching, in_result_type
 from hlokit.kernels.registry import Function, kernel
 from hlokit.kernels.taps import strided
 
 
 def _build_box(
-    instruction: Instruction, sizes: Sequence[int]
-) -> Callable[[Sequence[Array]], tuple[slice, ...]]:
-    """From start indices to the slices that they stand for."""
-    dimensions = instruction.operands[0].shape.dimensions
+    dimensions: Sequence[int], sizes: Sequence[int], axes: Iterable[int]
+) -> Callable[[Sequence[Value]], Block]:
+    """From a start index for each of `axes` to the slices that those stand for."""
     free = [
-        (axis, size, whole - size)
-        for axis, (size, whole) in enumerate(zip(sizes, dimensions))
-        if size != whole
+        (number, axis, sizes[axis], dimensions[axis] - sizes[axis])
+        for number, axis in enumerate(axes)
+        if sizes[axis] != dimensions[axis]
     ]
-    everything = [slice(None)] * len(dimensions)
+    corner = list(map(slice, sizes))
 
-    def box(starts: Sequence[Array]) -> tuple[slice, ...]:
-        index = everything.copy()
-        for axis, size, last in free:
-            start = int(starts[axis])
+    def box(starts: Sequence[Value]) -> Block:
+        index = corner.copy()
+        for number, axis, size, last in free:
+            start = int(starts[number])
             start = 0 if start < 0 else last if start > last else start
             index[axis] = slice(start, start + size)
         return tuple(index)
 
-    if free and instruction.operands[-1].shape.rank:  # the older form, with one vector of starts
-        return lambda starts: box(list(starts[0]))
+    return box
+
+
+def _box_of_operands(
+    instruction: Instruction, sizes: Sequence[int]
+) -> Callable[[Sequence[Value]], Block]:
+    box = _build_box(instruction.operands[0].shape.dimensions, sizes, range(len(sizes)))
+    if sizes and instruction.operands[-1].shape.rank:  # the older form, with one vector of starts
+        return lambda starts: box(starts[0])
     return box
 
 
 @kernel("dynamic-slice")
 def _dynamic_slice(instruction: Instruction) -> Function:
-    box = _build_box(instruction, instruction["dynamic_slice_sizes"])
-    is_small = 2 * instruction.shape.size <= instruction.operands[0].shape.size
-
-    def dynamic_slice(array: Array, *starts: Array) -> Array:
-        part = array[box(starts)]
-        # A view would keep a buffer alive, and so from being updated in place. Read-only ones,
-        # the arguments and constants, are neither freed nor updated.
-        return part.copy() if is_small and part.flags.writeable else part
-
-    return in_result_type(dynamic_slice, instruction)
+    box = _box_of_operands(instruction, instruction["dynamic_slice_sizes"])
+    return in_result_type(
+        detaching(lambda array, *starts: array[box(starts)], instruction), instruction
+    )
 
 
 @kernel("dynamic-update-slice", overwrites=lambda instruction: 1)
 def _dynamic_update_slice(instruction: Instruction) -> Function:
     operand, update = (each.shape for each in instruction.operands[:2])
-    box, target = _build_box(instruction, update.dimensions), instruction.shape.element_type
+    box, target = _box_of_operands(instruction, update.dimensions), instruction.shape.element_type
 
     def update_slice(array: Array, values: Array, *starts: Array) -> Array:
         array[box(starts)] = values
@@ -101,11 +101,8 @@ def build_index_reader(
 @kernel("gather")
 def _gather(instruction: Instruction) -> Function:
     operand, indices = instruction.operands
-    shape, dimensions, sizes = (
-        instruction.shape,
-        operand.shape.dimensions,
-        instruction["slice_sizes"],
-    )
+    shape, dimensions = instruction.shape, operand.shape.dimensions
+    sizes = instruction["slice_sizes"]
     if not shape.size or not operand.shape.size or 0 in sizes:
         return lambda array, starts: np.zeros(shape.dimensions, shape.element_type.dtype)
     batch, read = build_index_reader(
@@ -120,6 +117,15 @@ def _gather(instruction: Instruction) -> Function:
     if len(set(axes)) < len(axes):  # XLA's verifier lets this pass, but it has no meaning
         message = f"'{instruction.name}': start_index_map names one of operand_batching_dims"
         raise RunError(message, **instruction.locate())
+    if math.prod(batch) == 1:  # one slice, as in a loop over an array
+        box = _build_box(dimensions, sizes, instruction["start_index_map"])
+
+        def one_slice(array: Array, starts: Array) -> Array:
+            part: Array = array[box(starts.ravel().tolist())]
+            return part.reshape(shape.dimensions)
+
+        return in_result_type(detaching(one_slice, instruction), instruction)
+
     places = [dimensions[axis] - sizes[axis] + 1 for axis in axes]
     clamped = [(number, count - 1) for (_, number), count in zip(moving, places)]
     offset_dims = instruction["offset_dims"]

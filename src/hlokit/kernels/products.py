@@ -26,19 +26,22 @@ class Arithmetic(NamedTuple):
     lhs: Converter
     rhs: Converter
     matmul: Product
-    result: Converter
-    element_type: ElementType  # of the factors and the sums
+    sum_type: ElementType  # also that of the factors
+    result_type: ElementType
+
+    @property
+    def result(self) -> Converter:
+        return converter(self.sum_type, self.result_type)
 
 
 def arithmetic_for(lhs: ElementType, rhs: ElementType, result: ElementType) -> Arithmetic:
+    matmul: Product
     if result.is_float or result.is_complex:
         work = working_type(result, *(each for each in (lhs, rhs) if each.is_float))
         matmul = _matmul
     else:
         work, matmul = working_type(result), _integer_matmul
-    return Arithmetic(
-        converter(lhs, work), converter(rhs, work), matmul, converter(work, result), work
-    )
+    return Arithmetic(converter(lhs, work), converter(rhs, work), matmul, work, result)
 
 
 def _matmul(lhs: Array, rhs: Array) -> Array:
@@ -110,7 +113,8 @@ def build_contraction(lhs: Side, rhs: Side, arithmetic: Arithmetic) -> Product:
     batch, rows, columns = lhs.sizes(lhs.batch), lhs.sizes(lhs.free), rhs.sizes(rhs.free)
     height, depth, width = math.prod(rows), math.prod(lhs.sizes(lhs_axes)), math.prod(columns)
     dimensions = (*batch, *rows, *columns)
-    widen_lhs, widen_rhs, matmul, narrow, element_type = arithmetic
+    widen_lhs, widen_rhs, matmul, sum_type, _ = arithmetic
+    narrow = arithmetic.result
 
     def left(array: Array) -> Array:
         return widen_lhs(array.transpose(lhs_order)).reshape(*batch, height, depth)
@@ -120,26 +124,33 @@ def build_contraction(lhs: Side, rhs: Side, arithmetic: Arithmetic) -> Product:
 
     larger, widen = (rhs, widen_rhs) if rhs_is_larger else (lhs, widen_lhs)
     if widen is identity or math.prod(larger.dimensions) <= 2 * _MOST_WIDENED:
+        is_plain = all(x == tuple(range(len(x))) and len(x) <= 2 for x in (lhs_order, rhs_order))
+        is_plain = is_plain and not batch and len(pairs) == 1 and depth * height * width < 4096
+        if is_plain and narrow is widen_lhs is widen_rhs is identity:
+            return np.matmul  # on so little, the steps around it would take longer than it does
         return lambda x, y: narrow(matmul(left(x), right(y)).reshape(dimensions))
 
     # Weights may fill most of the memory, so they are widened a block of free indices at a time.
     # BLAS goes over the other operand again for each block, so blocks are no thinner than that is.
     thickness = max(_MOST_WIDENED // (depth * math.prod(batch)), 128, min(height, width, 2048))
     parts = blocks(columns if rhs_is_larger else rows, thickness)
-    every_batch = (slice(None),) * len(batch)
+    every_batch, every_depth = (
+        (slice(None),) * len(batch),
+        (slice(None),) * (len(batch) + len(pairs)),
+    )
 
     def by_columns(x: Array, y: Array) -> Array:
         factor, weights = left(x), y.transpose(rhs_order)
-        result = np.empty((*batch, height, *columns), element_type.dtype)
+        result = np.empty((*batch, height, *columns), sum_type.dtype)
         for part in parts:
-            place = result[(..., *part)]
-            block = widen_rhs(weights[(..., *part)]).reshape(*batch, depth, -1)
+            place = result[(*every_batch, slice(None), *part)]
+            block = widen_rhs(weights[every_depth + part]).reshape(*batch, depth, -1)
             place[...] = matmul(factor, block).reshape(place.shape)
         return narrow(result.reshape(dimensions))
 
     def by_rows(x: Array, y: Array) -> Array:
         weights, factor = x.transpose(lhs_order), right(y)
-        result = np.empty((*batch, *rows, width), element_type.dtype)
+        result = np.empty((*batch, *rows, width), sum_type.dtype)
         for part in parts:
             place = result[every_batch + part]
             block = widen_lhs(weights[every_batch + part]).reshape(*batch, -1, depth)

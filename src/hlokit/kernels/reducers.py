@@ -52,6 +52,15 @@ class Monoid(NamedTuple):
             return np.promote_types(self.dtype, np.float64)
         return self.dtype
 
+    def accumulate(self, lines: Array, dtype: np.dtype[Any]) -> Array:
+        """Running totals along the first axis."""
+        if lines[0].size < 512 or lines.strides[0] <= lines.itemsize:
+            return self.ufunc.accumulate(lines, 0, dtype)
+        totals = lines.astype(dtype)  # NumPy would walk each line in turn, across memory
+        for before, row in itertools.pairwise(totals):
+            self.ufunc(before, row, out=row)
+        return totals
+
 
 class Reducer:
     """Its parameters are `count` accumulators and then as many elements."""
@@ -79,6 +88,32 @@ class Reducer:
         found = list(map(monoid_of, self.trace.results, parameters, parameters[self.count :]))
         return None if None in found else [each for each in found if each]
 
+    def separate(self) -> tuple[list[Monoid], Lifted] | None:
+        """Where each accumulator only takes in, by a monoid, something that follows from the
+        elements alone, as in `total - x * x`: the monoids, and that function of the elements."""
+        if self.monoids:
+            return self.monoids, lambda *elements: list(elements)
+        if self.trace is None:
+            return None
+        totals, elements = self.trace.parameters[: self.count], self.trace.parameters[self.count :]
+        monoids, terms, negated = [], [], []
+        for total, root in zip(totals, self.trace.results):
+            subtracts = root.opcode == "subtract" and root.element_type is not ElementType.PRED
+            if total not in root.operands[: 1 if subtracts else 2]:
+                return None
+            term = root.operands[root.operands[0] is total and len(root.operands) > 1]
+            monoid = _monoid("add" if subtracts else root.opcode, root.element_type)
+            if monoid is None or not set(totals).isdisjoint(terms_of([term])):
+                return None
+            monoids.append(monoid)
+            terms.append(term)
+            negated.append(subtracts)
+        compute = lift_trace(Trace(elements, tuple(terms)))
+        return monoids, lambda *values: [
+            -convert(x, monoid.element_type) if minus else x
+            for x, monoid, minus in zip(compute(*values), monoids, negated)
+        ]
+
     @property
     def replaces(self) -> bool:
         """Whether the result is simply the element."""
@@ -97,13 +132,15 @@ class Reducer:
         if self.trace is None or self.count != 2 or not _only_orders(self.trace):
             return None
         value_type, index_type = self.types
-        if not index_type.is_integer or index_type.bits < 8 or value_type.is_complex:
+        if (
+            not index_type.is_integer
+            or value_type.is_complex
+            or min(index_type.bits, value_type.bits) < 8
+        ):
             return None
         samples = [0, 1, 2, 3, *[np.nan] * value_type.is_float]
         grid = itertools.product(samples, samples, itertools.combinations(range(4), 2))
         a, b, i, j = np.array([(a, b, i, j) for a, b, (i, j) in grid], np.float32).T
-        if value_type.bits < 8 and not value_type.is_float:
-            return None
         a, b = (convert(convert(each, value_type), ElementType.F32) for each in (a, b))
         value, index = (convert(each, ElementType.F32) for each in self.combine(a, i, b, j))
         for search in (np.argmax, np.argmin):
@@ -116,12 +153,16 @@ class Reducer:
 
 def monoid_of(result: Term, first: Term, second: Term) -> Monoid | None:
     root = _uncast(result)
-    if root.opcode not in _MONOIDS or set(map(_uncast, root.operands)) != {first, second}:
+    if set(map(_uncast, root.operands)) != {first, second} or len(root.operands) != 2:
         return None
-    ufunc = ufunc_of(root.opcode, root.element_type)
-    if ufunc is None or (root.element_type.is_complex and ufunc.identity is None):
+    return _monoid(root.opcode, root.element_type)
+
+
+def _monoid(opcode: str, element_type: ElementType) -> Monoid | None:
+    ufunc = ufunc_of(opcode, element_type) if opcode in _MONOIDS else None
+    if ufunc is None or (element_type.is_complex and ufunc.identity is None):
         return None
-    return Monoid(ufunc, working_type(root.element_type))
+    return Monoid(ufunc, working_type(element_type))
 
 
 def _uncast(term: Term) -> Term:

@@ -87,18 +87,15 @@ def build_reduction(
         return lambda array, init: np.broadcast_to(init, outer)
     last_axes = tuple(range(len(kept), len(dimensions)))
 
-    def directly(array: Array, init: Array) -> Array:
-        total: Array = ufunc.reduce(array, axes, dtype, initial=init.astype(dtype))
-        return total
-
     def small(array: Array, init: Array) -> Array:
-        total: Array = ufunc.reduce(array, axes, dtype, None, False, init)
+        total: Array = ufunc.reduce(array, axes, dtype, initial=convert(init, element_type))
         return total
 
     def fold(lines: Array) -> Array:
+        total: Array
         if length <= 12:  # NumPy would start a loop for each of many short lines
             first, *others = (lines[(..., *at)] for at in np.ndindex(inner))
-            total: Array = first.astype(dtype)
+            total = first.astype(dtype)
             for each in others:
                 ufunc(total, each, out=total, dtype=dtype)
             return total
@@ -121,9 +118,7 @@ def build_reduction(
         in_parallel(work, blocks(outer, max(4 * BLOCK // length, 2048 if across else 1)))
         return result
 
-    if length * outputs > 4096:
-        return large
-    return lambda array, init: (small if init.dtype == dtype else directly)(array, init)
+    return large if length * outputs > 4096 else small
 
 
 @kernel("map")
@@ -217,7 +212,7 @@ def _cumulative(
 
     def accumulate(lines: list[Array], inits: Sequence[Array]) -> list[Array]:
         return [
-            each.ufunc.accumulate(line, 0, each.dtype_for(length if regroups else 0))[1:]
+            each.accumulate(line, each.dtype_for(length if regroups else 0))[1:]
             for each, line in zip(monoids, with_inits(lines, inits))
         ]
 

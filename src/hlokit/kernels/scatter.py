@@ -3,8 +3,10 @@ is dropped whole."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -39,6 +41,10 @@ def _scatter(instruction: Instruction, called: Called) -> Function:
     sizes = [1 if axis in flat else next(extents) for axis in range(operand.rank)]
     order = [*(axis for axis in range(updates.rank) if axis not in window_dims), *window_dims]
 
+    reducer = Reducer(called)
+    if math.prod(batch) == 1 and operand.size:
+        return _one_window(instruction, reducer, sizes)
+
     # The operand is a matrix whose rows are the trailing dimensions that each window covers whole.
     split = operand.rank
     while split and sizes[split - 1] == dimensions[split - 1]:
@@ -49,16 +55,12 @@ def _scatter(instruction: Instruction, called: Called) -> Function:
     for size, step in zip(sizes[:split], steps):
         window_rows = np.add.outer(window_rows, np.arange(size) * step).reshape(-1)
     bounds = [(dimensions[axis] - sizes[axis], steps[axis]) for axis in mapped]
-    update = build_updater(Reducer(called), instruction)
+    update = build_updater(reducer, instruction)
 
     def scatter(*operands: Array) -> Value:
         results = [np.asarray(convert(x, each)) for x, each in zip(operands, types)]
         if updates.size and operand.size:
-            starts: Value = np.int64(0)
-            fits: Value = np.True_
-            for component, (last, step) in zip(read(operands[count]), bounds):
-                starts = starts + component * step
-                fits = fits & (component.view(np.uint64) <= last)
+            starts, fits = _locate(read(operands[count]), bounds)
             rows = expand(starts, batch).reshape(-1)
             values = [x.transpose(order).reshape(len(rows), -1) for x in operands[count + 1 :]]
             if not fits.all():
@@ -73,13 +75,51 @@ def _scatter(instruction: Instruction, called: Called) -> Function:
     return scatter
 
 
+def _locate(components: Sequence[Array], bounds: Sequence[tuple[int, int]]) -> tuple[Value, Value]:
+    """The first row of each window, and whether it fits. As unsigned, a negative start is huge."""
+    if not components:
+        return np.int64(0), np.True_
+    rows = (x if step == 1 else x * step for x, (_, step) in zip(components, bounds))
+    fits = (x.view(np.uint64) <= last for x, (last, _) in zip(components, bounds))
+    return functools.reduce(operator.add, rows), functools.reduce(operator.and_, fits)
+
+
+def _one_window(instruction: Instruction, reducer: Reducer, sizes: Sequence[int]) -> Function:
+    """What `x.at[i].set(y)` gives, often many times over, and which needs only a slice."""
+    count, shape = reducer.count, instruction.shape
+    types = [leaf.element_type for _, leaf in shape.leaves()]
+    dimensions = instruction.operands[0].shape.dimensions
+    axes, corner = instruction["scatter_dims_to_operand_dims"], list(map(slice, sizes))
+    replaces = reducer.replaces
+
+    def scatter(*operands: Array) -> Value:
+        results = [np.asarray(convert(x, each)) for x, each in zip(operands, types)]
+        index = corner.copy()
+        for axis, start in zip(axes, operands[count].ravel().tolist()):
+            if not 0 <= start <= dimensions[axis] - sizes[axis]:
+                break
+            index[axis] = slice(start, start + sizes[axis])
+        else:
+            places = [each[tuple(index)] if index else each for each in results]
+            values = [each.reshape(sizes) for each in operands[count + 1 :]]
+            if not replaces:
+                values = reducer.combine(*[each.copy() for each in places], *values)
+            for place, value, element_type in zip(places, values, types):
+                place[...] = convert(value, element_type)
+        return tuple(results) if shape.is_tuple else results[0]
+
+    return scatter
+
+
 def build_updater(reducer: Reducer, instruction: Instruction) -> Updater:
     def replace(matrices: Sequence[Array], rows: Array, updates: Sequence[Array]) -> None:
         for matrix, values in zip(matrices, updates):
             matrix[rows] = convert(values, type_of(matrix.dtype))
 
     def accumulate(matrices: Sequence[Array], rows: Array, updates: Sequence[Array]) -> None:
-        for monoid, matrix, values in zip(reducer.monoids or (), matrices, updates):
+        assert separated is not None
+        monoids, contributions = separated
+        for monoid, matrix, values in zip(monoids, matrices, contributions(*updates)):
             _accumulate(monoid, matrix, rows, values)
 
     def in_rounds(matrices: Sequence[Array], rows: Array, updates: Sequence[Array]) -> None:
@@ -90,7 +130,10 @@ def build_updater(reducer: Reducer, instruction: Instruction) -> Updater:
             combined = reducer.combine(*[x[places] for x in matrices], *[x[turn] for x in updates])
             replace(matrices, places, combined)
 
-    return replace if reducer.replaces else accumulate if reducer.monoids else in_rounds
+    if reducer.replaces:
+        return replace
+    separated = reducer.separate()
+    return in_rounds if separated is None else accumulate
 
 
 def _accumulate(monoid: Monoid, matrix: Array, rows: Array, updates: Array) -> None:

@@ -27,8 +27,10 @@ def line_taps(window: WindowDimension, size: int, outputs: int) -> list[Tap]:
     period = spacing // math.gcd(stride, spacing)
     step = period * stride // spacing
     taps = []
-    for position in range(window.size):
-        origin = position * window.window_dilation - window.padding_low
+    low, dilation = window.padding_low, window.window_dilation
+    earliest = max(0, (low - (outputs - 1) * stride) // dilation)
+    for position in range(earliest, min(window.size, (low + size * spacing) // dilation + 1)):
+        origin = position * dilation - low
         least = max(0, -(origin // stride))
         stop = min(outputs, ((size - 1) * spacing - origin) // stride + 1)
         for first in range(least, min(least + period, stop)):

@@ -103,9 +103,9 @@ def _line(
     ufunc, neutral = monoid.ufunc, monoid.identity
     if (direction := _cumulative_direction(window, size, outputs)) and window.size > 2:
         dtype = monoid.dtype_for(size)
-        return lambda x: ufunc.accumulate(x[direction], 0, dtype)[direction].astype(
-            x.dtype, copy=False
-        )
+        return lambda x: convert(monoid.accumulate(x[direction], dtype), monoid.element_type)[
+            direction
+        ]
 
     if window.size <= _MOST_TAPS:
         taps = line_taps(window, size, outputs)
@@ -164,7 +164,10 @@ def _long_line(
     """Windows along the first axis, each put together from runs whose lengths are powers of two."""
     if direction := _cumulative_direction(window, len(lines[0]), outputs):
         count = len(lines)
-        flipped = lambda *values: combine(*values[count:], *values[:count])  # noqa: E731
+
+        def flipped(*values: Array) -> list[Array]:
+            return combine(*values[count:], *values[:count])
+
         totals = running_totals(
             flipped if direction.step else combine, [x[direction] for x in lines]
         )
