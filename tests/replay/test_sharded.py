@@ -81,11 +81,18 @@ def test_what_cannot_be_split(sharding, arguments, message):
 
 
 def test_a_result_without_a_sharding_is_not_guessed_at():
-    with pytest.raises(hlokit.RunError, match="does not say how its result is sharded"):
+    with pytest.raises(hlokit.RunError, match="the result has no stated sharding"):
         hlokit.join_results(module_of("ROOT p = s32[3,4] parameter(0)"), [WHOLE, WHOLE])
 
 
+def test_without_a_header_the_module_tells_partitions_from_replicas():
+    for kind in ("partition", "replica"):
+        results = hlokit.run_devices(module_of(f"ROOT id = u32[] {kind}-id()"), [()] * 3)
+        assert [int(each) for each in results] == [0, 1, 2]
+
+
 REDUCE = "p = s32[] parameter(0)\n ROOT r = s32[] all-reduce(p), to_apply=add"
+GATHER = "p = s32[2] parameter(0)\n ROOT g = s32[6] all-gather(p), dimensions={0}"
 TILED = "ROOT p = s32[4] parameter(0), sharding={devices=[4]<=[4]}"
 
 
@@ -100,6 +107,8 @@ TILED = "ROOT p = s32[4] parameter(0), sharding={devices=[4]<=[4]}"
             "",
             (1, 4),
         ),
+        (GATHER, "", (3, 1)),
+        (f"{GATHER}, channel_id=1", ", num_partitions=3", (1, 3)),
         (TILED, ", num_partitions=4", (1, 1)),
         (TILED, ", is_scheduled=true", (1, 4)),
     ],

@@ -77,7 +77,7 @@ def _rng_bit_generator(instruction: Instruction) -> Function:
 def threefry(key0: Array | int, key1: Array | int, x0: Array, x1: Array) -> tuple[Array, Array]:
     """Enciphers the pairs of u32 words `(x0, x1)`."""
     keys = (key0, key1, key0 ^ key1 ^ _THREEFRY_PARITY)
-    x0, x1 = x0 + key0, x1 + key1
+    x0, x1 = np.add(x0, key0), np.add(x1, key1)
     for group in range(1, 6):
         for distance in _THREEFRY_ROTATIONS[1 - group % 2]:
             x0 += x1

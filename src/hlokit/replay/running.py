@@ -57,23 +57,27 @@ def run_devices(
 ) -> list[Value]:
     """Each device's result. Device `replica * partitions + partition` gets those arguments.
 
-    A count that is not given is the module's; if that says 1, it follows from the devices.
+    A count that is not given is the module's; if that says 1, it follows from its collectives and
+    the number of devices.
     """
+    from hlokit.replay import sharded
+
     count = len(device_arguments)
+    if replicas is partitions is None and module["replica_count"] == module["num_partitions"] == 1:
+        verify(module, allow_mixed_precision=True)
+        partitions = sharded.partitions_among(module, count) if count > 1 else 1
     if partitions is None:
         stated = module["num_partitions"]
         partitions = stated if replicas is None or stated > 1 else max(count // max(replicas, 1), 1)
     if replicas is None:
         stated = module["replica_count"]
         replicas = stated if stated > 1 else max(count // max(partitions, 1), 1)
-    if replicas == 1 and count == partitions > 1:
-        from hlokit.replay import sharded
-
-        # Before partitioning, a module runs on whole arrays, though XLA gives it shards.
-        if sharded.takes_shards(module, device_arguments[0], count):
-            whole = sharded.join_arguments(module, device_arguments)
-            result = run(module, *whole, backend=backend, options=options)
-            return sharded.split_results(module, result, count)
+    # Before partitioning, a module runs on whole arrays, though XLA gives it shards.
+    is_spmd = replicas == 1 and count == partitions > 1
+    if is_spmd and sharded.takes_shards(module, device_arguments[0], count):
+        whole = sharded.join_arguments(module, device_arguments)
+        result = run(module, *whole, backend=backend, options=options)
+        return sharded.split_results(module, result, count)
     return compile_devices(module, backend, options, replicas, partitions)(device_arguments)
 
 

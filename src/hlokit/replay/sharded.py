@@ -17,7 +17,13 @@ from hlokit.backends.builtin.devices.markers import partitions_of
 from hlokit.backends.builtin.devices.pairs import transfer_pairs
 from hlokit.backends.builtin.devices.tiles import Tiling, device_count
 from hlokit.backends.conforming import conform
-from hlokit.backends.partitioning import communicates, is_entrance, is_exit, is_whole
+from hlokit.backends.partitioning import (
+    communicates,
+    is_entrance,
+    is_exit,
+    is_whole,
+    synchronous_opcode,
+)
 from hlokit.errors import HloError, RunError
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
@@ -51,11 +57,7 @@ def join_results(module: Module, device_results: Sequence[Value]) -> Value:
     """The whole result, from that of each partition."""
     port = _result(module, len(device_results))
     if len(device_results) > 1 and not port.is_stated:
-        raise RunError(
-            f"'{module.name}' does not say how its result is sharded. XLA keeps that only in the "
-            "proto of the optimized module (--xla_dump_hlo_as_proto)",
-            **module.entry.root.locate(),
-        )
+        raise port.unstated()
     return port.join(device_results)
 
 
@@ -69,13 +71,13 @@ def device_counts(module: Module) -> tuple[int, int]:
     the ids in collectives tell it. A module that works on whole arrays needs one partition."""
     stated = {"replica": module["replica_count"], "partition": module["num_partitions"]}
     named = {"replica": 1, "partition": 1, "device": 1}
-    for each in filter(communicates, _instructions(module)):
+    for each in filter(_has_ids, _instructions(module)):
         if each.opcode in ("send", "recv"):
             lists = transfer_pairs(each) or ()
         elif "replica_groups" in each.op.attributes:
-            lists = each["replica_groups"].groups
+            lists = each["replica_groups"].groups or [[_count_by_shapes(each, stated) - 1]]
         else:
-            lists = each.attributes.get("source_target_pairs", ())
+            lists = each["source_target_pairs"]
         kind = id_kind(each)
         named[kind] = max(named[kind], max(itertools.chain(*lists), default=0) + 1)
     replicas = stated["replica"] if stated["replica"] > 1 else named["replica"]
@@ -88,13 +90,39 @@ def device_counts(module: Module) -> tuple[int, int]:
     )
 
 
+def _count_by_shapes(collective: Instruction, stated: dict[str, int]) -> int:
+    """How many ids a collective with no groups covers, where gathering or scattering shows it."""
+    if synchronous_opcode(collective) not in ("all-gather", "reduce-scatter"):
+        return 1
+    shapes = (collective.operands[-1].shape, [*collective.shape.leaves()][-1][1])
+    small, large = sorted(each.size for each in shapes)
+    for_each_id = stated["partition"] if collective["channel_id"] is not None else 1
+    return large // max(small * for_each_id, 1)
+
+
 def sharding_device_count(module: Module) -> int:
     """How many partitions the module's shardings are for."""
     if module["num_partitions"] > 1:
         return int(module["num_partitions"])
     markers = [each for each in _instructions(module) if is_entrance(each) or is_exit(each)]
     counts = (device_count(each["sharding"]) for each in module.entry)
-    return max(partitions_of(module, markers), *counts)
+    aside = map(device_count, _set_aside(module)[0])
+    return max(partitions_of(module, markers), *counts, *aside)
+
+
+def partitions_among(module: Module, devices: int) -> int:
+    """How many of `devices` are partitions, for a module whose header has no counts."""
+    partitions = sharding_device_count(module) if is_whole(module) else device_counts(module)[1]
+    if partitions > 1:
+        return partitions
+    kinds = {id_kind(each) for each in _instructions(module) if _has_ids(each)}
+    opcodes = {each.opcode for each in _instructions(module)}
+    by_partition = "partition-id" in opcodes or "partition" in kinds
+    return devices if by_partition and not ("replica-id" in opcodes or "replica" in kinds) else 1
+
+
+def _has_ids(instruction: Instruction) -> bool:
+    return communicates(instruction) and not instruction.opcode.endswith("-done")
 
 
 def takes_shards(module: Module, arguments: Sequence[Value], partitions: int) -> bool:
@@ -149,6 +177,8 @@ class _Port:
             if whole.ndim != leaf.shard.rank or (
                 sizes != leaf.shard.dimensions and leaf.shard.is_static
             ):
+                if not self.is_stated:
+                    raise self.unstated()
                 counts = list(leaf.tiling.counts)
                 raise self._error(
                     f"is {expected}, which {counts} tiles do not cut into {leaf.shard}"
@@ -175,6 +205,12 @@ class _Port:
         return any(
             leaf.whole and leaf.shard.dimensions != np.shape(given) == leaf.whole.dimensions
             for leaf, given in zip(self._leaves, self._arrays(value))
+        )
+
+    def unstated(self) -> RunError:
+        return self._error(
+            "has no stated sharding: XLA may keep that only in the proto of the optimized module "
+            "(--xla_dump_hlo_as_proto)"
         )
 
     def _leaf(self, shape: Shape, sharding: Sharding | None, has_whole_shape: bool) -> _Leaf:
@@ -222,11 +258,12 @@ def _parameters(module: Module, partitions: int, given: Sequence[Sequence[Value]
             message = f"'{module.name}' has {len(parameters)} parameters, but got {len(arguments)}"
             raise RunError(f"{message} arguments")
     whole = is_whole(module)
+    aside = {} if whole else dict(enumerate(_set_aside(module)[0]))
     return [
         _Port(
             each,
             f"parameter {at} ('{each.name}')",
-            each["sharding"],
+            each["sharding"] or aside.get(at),
             partitions,
             has_whole_shape=whole,
         )
@@ -234,23 +271,25 @@ def _parameters(module: Module, partitions: int, given: Sequence[Sequence[Value]
     ]
 
 
-def _partitioned_result_sharding(module: Module) -> Sharding | None:
-    """The partitioner moves it from the root to a field of the proto, which text does not show."""
+def _set_aside(module: Module) -> tuple[list[Sharding], Sharding | None]:
+    """The shardings of the parameters and of the result, which the partitioner moves to fields
+    of the proto that text does not show."""
     if not module.proto_fields:
-        return None
+        return [], None
     from hlokit.formats.proto.schema import decode
     from hlokit.formats.proto.shardings import read_sharding
 
     proto = decode("HloModuleProto", module.proto_fields, complete=True)
     stated = proto.HasField("spmd_output_sharding")
-    return read_sharding(proto.spmd_output_sharding) if stated else None
+    result = read_sharding(proto.spmd_output_sharding) if stated else None
+    return list(map(read_sharding, proto.spmd_parameters_shardings)), result
 
 
 def _result(module: Module, partitions: int) -> _Port:
     if partitions < 1:
         raise RunError("there must be at least one partition")
     root, whole = module.entry.root, is_whole(module)
-    sharding = (None if whole else _partitioned_result_sharding(module)) or root["sharding"]
+    sharding = (None if whole else _set_aside(module)[1]) or root["sharding"]
     # Where the compiler may choose a result's sharding, what the module states only holds a place.
     is_open = whole and any(module["allow_spmd_sharding_propagation_to_output"])
     return _Port(

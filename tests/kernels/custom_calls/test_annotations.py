@@ -14,6 +14,12 @@ def test_an_annotation_passes_its_operand_on(target):
     assert call(target, "(f32[2], f32[2])", X, -X)[1].tolist() == [-1, -2]
 
 
+def test_a_dynamic_array_keeps_its_size():
+    text = """ENTRY main { p = f32[<=4] parameter(0)
+        ROOT c = f32[<=4] custom-call(p), custom_call_target="Sharding" }"""
+    assert hlokit.run(hlokit.parse(text), X).tolist() == [1, 2]
+
+
 def test_some_give_nothing():
     assert call("xla.sdy.ShardingGroup", "()", X) == ()
     assert call("AllocateBuffer", "s32[2]").tolist() == [0, 0]

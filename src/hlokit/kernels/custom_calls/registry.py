@@ -12,7 +12,7 @@ import numpy as np
 
 from hlokit.errors import HloError, RunError
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.shape import Shape
+from hlokit.ir.shape import UNBOUNDED, Shape
 from hlokit.ir.value import TOKEN, Array, Value, map_arrays
 from hlokit.kernels.registry import Function, Runner
 
@@ -104,7 +104,7 @@ def _checked(instruction: Instruction, function: Function, *, copy: bool | None)
             return np.array(value).astype(shape.element_type.dtype)
         elif hasattr(value, "__array__"):
             array = np.asarray(value)
-            if array.shape == shape.dimensions and array.dtype == shape.element_type.dtype:
+            if _has_sizes(array, shape) and array.dtype == shape.element_type.dtype:
                 return np.array(array, copy=copy)
         problem = f"gave {_sketch(value)} as its {place}, which is declared {shape.plain}"
         raise _failure(instruction, problem)
@@ -119,6 +119,13 @@ def _checked(instruction: Instruction, function: Function, *, copy: bool | None)
         return fit(result, instruction.shape, "result")
 
     return call
+
+
+def _has_sizes(array: Array, shape: Shape) -> bool:
+    return array.ndim == shape.rank and all(
+        size == bound or (shape.is_dynamic(axis) and (size < bound or bound == UNBOUNDED))
+        for axis, (size, bound) in enumerate(zip(array.shape, shape.dimensions))
+    )
 
 
 def _sketch(value: Any) -> str:

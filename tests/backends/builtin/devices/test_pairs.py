@@ -54,6 +54,26 @@ def test_without_pairs_a_device_sends_to_itself():
     assert on_devices(transfer("channel_id=1"), [7, 8]) == [7, 8]
 
 
+def crossed(first, second):
+    """Sends `p` and then `-p`, and receives on the channels `first` and `second`."""
+    lines = ["p = s32[] parameter(0)\n v1 = s32[] copy(p)\n v2 = s32[] negate(p)"]
+    lines.append("t = token[] after-all()")
+    for n in (1, 2):
+        lines.append(f"""s{n} = (s32[], u32[], token[]) send(v{n}, t), channel_id={n}, {RING}
+            sent{n} = token[] send-done(s{n}), channel_id={n}""")
+    for n in (first, second):
+        lines.append(f"""r{n} = (s32[], u32[], token[]) recv(t), channel_id={n}, {RING}
+            got{n} = (s32[], token[]) recv-done(r{n}), channel_id={n}
+            x{n} = s32[] get-tuple-element(got{n}), index=0""")
+    lines.append(f"ROOT both = (s32[], s32[]) tuple(x{first}, x{second})")
+    return on_devices("\n".join(lines), [1, 2, 3], partitions=3)
+
+
+def test_transfers_meet_by_channel_or_else_in_order():
+    assert crossed(2, 1) == [(-3, 3), (-1, 1), (-2, 2)]
+    assert crossed(4, 3) == [(3, -3), (1, -1), (2, -2)]
+
+
 def test_a_recv_is_done_in_the_next_iteration():
     on, state = f"channel_id=0, {RING}", "(s32[], (s32[], u32[], token[]))"
     loop = f"""going {{

@@ -122,8 +122,8 @@ def test_jax_programs_on_whole_arrays(records, spelling):
 def test_jax_programs_after_partitioning(records):
     for record in records.values():
         module = hlokit.from_proto(record["proto"])
-        arguments = hlokit.split_arguments(module, record["arguments"], 8)
-        results = hlokit.run_devices(module, arguments, partitions=8)
+        arguments = hlokit.split_arguments(module, record["arguments"])
+        results = hlokit.run_devices(module, arguments)
         for result, expected in zip(results, record["device_results"], strict=True):
             assert_close(result, expected)
         assert_close(hlokit.join_results(module, results), record["results"])

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import operator
 import re
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from hlokit.backends.builtin.program import Program
 
 _PAIRS = "_xla_send_recv_source_target_pairs"
+_WHOLE_CHANNELS: weakref.WeakKeyDictionary[Program, set[int | None]] = weakref.WeakKeyDictionary()
 _sent = operator.itemgetter(0)
 
 
@@ -57,11 +59,14 @@ def _linker(
 
 
 def _post(
-    device: Device, instruction: Instruction, seat: Seat, shape: Shape, data: Value = None
+    device: Device,
+    instruction: Instruction,
+    channel: Hashable,
+    seat: Seat,
+    shape: Shape,
+    data: Value = None,
 ) -> Future:
     """One end of a message of `shape`. The future is the source's data."""
-    is_transfer = instruction.opcode in ("send", "recv")
-    channel = (is_transfer, instruction["channel_id"] or 0, None if is_transfer else device.stream)
     return device.run.scheduler.meet(instruction, channel, seat, data, _sent, shape.plain)
 
 
@@ -80,9 +85,11 @@ def _permute(program: Program, instruction: Instruction) -> Routine:
             messages = in_place.slices(box[0], box[2], len(outgoing))
         else:
             messages = [tuple(box) if shape.is_tuple else box[0]] * len(outgoing)
-        sent = [_post(device, instruction, s, shape, data) for s, data in zip(outgoing, messages)]
+        channel = ("collective-permute", instruction["channel_id"], device.stream)
+        post = functools.partial(_post, device, instruction, channel)
+        sent = [post(seat, shape, data) for seat, data in zip(outgoing, messages)]
         arrived = []
-        for future in [_post(device, instruction, seat, shape) for seat in incoming]:
+        for future in [post(seat, shape) for seat in incoming]:
             arrived.append((yield from future))
         for future in sent:  # or a source in a loop would pile up its messages
             yield from future
@@ -152,15 +159,29 @@ def transfer_pairs(instruction: Instruction) -> list[tuple[int, int]] | None:
     return pairs
 
 
+def _channel(program: Program, transfer: Instruction) -> Hashable:
+    """A send meets the recv of its channel. But a GPU goes by pairs and order alone, and modules
+    for it may number the two halves differently, so all channels with one half count as one."""
+    if program not in _WHOLE_CHANNELS:
+        halves: dict[str, set[int | None]] = {"send": set(), "recv": set()}
+        for each in program.module.instructions():
+            if each.opcode in halves and not each["is_host_transfer"]:
+                halves[each.opcode].add(each["channel_id"])
+        _WHOLE_CHANNELS[program] = halves["send"] & halves["recv"]
+    is_own = transfer["channel_id"] in _WHOLE_CHANNELS[program] or not transfer_pairs(transfer)
+    return "transfer", transfer["channel_id"] if is_own else "any"
+
+
 @action("send")
 def _send(program: Program, instruction: Instruction) -> Action | None:
     if instruction["is_host_transfer"]:
         return None
     links, shape = _linker(instruction, transfer_pairs(instruction)), instruction.operands[0].shape
+    channel = _channel(program, instruction)
 
     def send(device: Device, data: Value, token: Value) -> Value:
         for seat in links(device).outgoing:
-            _post(device, instruction, seat, shape, data)
+            _post(device, instruction, channel, seat, shape, data)
         return data, np.zeros((), np.uint32), TOKEN
 
     return Action(effect=send)
@@ -178,13 +199,13 @@ def _recv(program: Program, instruction: Instruction) -> Action | None:
     if instruction["is_host_transfer"]:
         return None
     links = _linker(instruction, transfer_pairs(instruction))
-    shape = instruction.shape.tuple_shapes[0]
+    shape, channel = instruction.shape.tuple_shapes[0], _channel(program, instruction)
 
     def recv(device: Device, token: Value) -> Value:
         scheduler, ticket = device.run.scheduler, 0
         for seat in links(device).incoming:
             ticket = next(scheduler.tickets)
-            message = _post(device, instruction, seat, shape)
+            message = _post(device, instruction, channel, seat, shape)
             scheduler.started[device.number, ticket] = scheduler.start(device.number, iter(message))
         return zeros(shape), np.array(ticket, np.uint32), TOKEN
 

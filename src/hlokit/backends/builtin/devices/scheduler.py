@@ -152,6 +152,8 @@ class Scheduler:
             + (f"cannot get past '{where.name}'" if where else "finished without taking part")
             for where, devices in itertools.islice(absent.items(), _NAMED)
         ]
+        if len(set(stuck.members)) < len(stuck.members):  # a transfer from a device to itself
+            reasons = ["never the other half of its channel"]
         instruction = stuck.instruction
         return RunError(
             f"deadlock: {instruction.opcode} '{instruction.name}' can never complete: "
