@@ -39,6 +39,10 @@ def require_jaxlib(purpose: str) -> None:
             raise HloError(f"{purpose} needs {package}: pip install 'hlokit[xla]'")
 
 
+class RejectedError(RunError):
+    """jaxlib raised an exception, and its process goes on."""
+
+
 class Worker:
     """One process, which serves one thread at a time. Once it is not `alive` it stays so."""
 
@@ -90,7 +94,7 @@ class Worker:
         if log := self._read_log():
             _LOG.info("%s", log)
         if isinstance(error, str):
-            raise RunError(f"XLA failed while {doing}: {error}")
+            raise RejectedError(f"XLA failed while {doing}: {error}")
         if error is not None:
             raise error
         return result

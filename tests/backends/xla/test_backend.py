@@ -132,7 +132,7 @@ def test_a_donated_parameter_leaves_the_argument_alone():
 
 
 def test_a_module_that_lacks_a_copy_is_scheduled_anew():
-    with pytest.warns(hlokit.HloWarning, match="'f' would write over"):
+    with pytest.warns(hlokit.HloWarning, match="'f' lacks a copy"):
         assert run(UPDATE % "", np.zeros(3, np.float32)).tolist() == [0, 9, 0]
 
 

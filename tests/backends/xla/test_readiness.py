@@ -51,7 +51,14 @@ def test_a_parameter_that_a_loop_only_carries_needs_no_copy():
     ],
 )
 def test_missing_copies(changes):
-    assert "'loop' would write over" in reason(**changes)
+    assert "'loop' lacks a copy" in reason(**changes)
+
+
+@pytest.mark.parametrize(
+    "result", ["constant(1)", "bitcast(x)", "get-tuple-element(loop), index=1"]
+)
+def test_a_result_needs_a_buffer_of_its_own(result):
+    assert "'r' lacks a copy" in reason(RESULT=result)
 
 
 def test_what_another_compiler_left():

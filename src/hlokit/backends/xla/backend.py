@@ -19,8 +19,10 @@ from hlokit.backends.xla.sessions import Program
 from hlokit.backends.xla.signature import Signature
 from hlokit.errors import HloError, HloWarning, RunError
 from hlokit.formats.proto.modules import to_proto
+from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.value import Value
+from hlokit.isolation import RejectedError
 
 Passes = Literal["auto", "all", "required"]
 
@@ -76,46 +78,38 @@ class XlaBackend:
     ) -> DevicesExecutable:
         refuse_what_xla_cannot_do(module, options)
         setup = self._setup(replicas * partitions, options)
-        as_it_stands = self._runs_as_it_stands(module)
-        given, module = module, module.clone() if as_it_stands else lower(module)
-        module["replica_count"], module["num_partitions"] = replicas, partitions
-        signature = Signature(module, keep_layouts=as_it_stands)
-        job = Job(
-            module=to_proto(stub_of(module) if as_it_stands else module),
-            finished=to_proto(module) if as_it_stands else None,
-            replicas=replicas,
-            partitions=partitions,
-            is_whole=whole,
-            uses_shardy=not as_it_stands and uses_shardy(module),
-            open_parameters=_left_open(given, "parameters", len(module.entry.parameters)),
-            open_outputs=_left_open(given, "output", len(module.entry.root.shape.tuple_shapes)),
-            optimize_hlo=self.passes == "all"
-            or (self.passes == "auto" and not given["is_scheduled"]),
-            optimize_code=self.passes != "required",
-            max_memory=options.max_memory,
-        )
-        try:
+        optimize = self.passes == "all" or (self.passes == "auto" and not module["is_scheduled"])
+
+        def build(prepared: Module, *, as_it_stands: bool) -> DevicesExecutable:
+            prepared["replica_count"], prepared["num_partitions"] = replicas, partitions
+            signature = Signature(prepared, keep_layouts=as_it_stands)
+            entry = prepared.entry
+            job = Job(
+                module=to_proto(stub_of(prepared) if as_it_stands else prepared),
+                finished=to_proto(prepared) if as_it_stands else None,
+                replicas=replicas,
+                partitions=partitions,
+                is_whole=whole,
+                uses_shardy=not as_it_stands and uses_shardy(prepared),
+                open_parameters=_left_open(module, "parameters", len(entry.parameters)),
+                open_outputs=_left_open(module, "output", len(entry.root.shape.tuple_shapes)),
+                optimize_hlo=optimize,
+                optimize_code=self.passes != "required",
+                max_memory=options.max_memory,
+            )
             program = Program(setup, job, module.name, options.timeout)
-        except HloError as error:
-            error.file = module.source.file
-            raise
+            return lambda arguments: list(
+                map(signature.lift, program.run(list(map(signature.lower, arguments))))
+            )
 
-        def call(device_arguments: Sequence[Sequence[Value]]) -> list[Value]:
-            results = program.run([signature.lower(each) for each in device_arguments])
-            return [signature.lift(each) for each in results]
-
-        return call
-
-    def _runs_as_it_stands(self, module: Module) -> bool:
-        if self.passes == "all" or not module["is_scheduled"]:
-            return False
-        if (found := unfinished(module, self.platform)) is None:
-            return True
-        reason, instruction = found
-        place = instruction.locate() if instruction else {"file": module.source.file}
-        message = f"XLA will schedule '{module.name}' anew, without its fusions: {reason}"
-        warnings.warn(HloWarning(message, **place), stacklevel=2)
-        return False
+        if module["is_scheduled"] and not optimize:
+            if (obstacle := unfinished(module, self.platform)) is None:
+                try:
+                    return build(module.clone(), as_it_stands=True)
+                except RejectedError as error:
+                    obstacle = error.message, None
+            _warn_of_rescheduling(module, *obstacle)
+        return build(lower(module), as_it_stands=False)
 
     def _setup(self, devices: int, options: RunOptions) -> Setup:
         cluster, processes = None, self.num_processes or 1
@@ -135,3 +129,9 @@ def _left_open(module: Module, side: str, count: int) -> tuple[bool, ...]:
     """The header's flags, unless flattening the signature has changed what they count."""
     flags: tuple[bool, ...] = module[f"allow_spmd_sharding_propagation_to_{side}"]
     return flags if len(flags) in (1, count) else (False,)
+
+
+def _warn_of_rescheduling(module: Module, reason: str, instruction: Instruction | None) -> None:
+    place = instruction.locate() if instruction else {"file": module.source.file}
+    message = f"XLA will schedule '{module.name}' anew, without its fusions: {reason}"
+    warnings.warn(HloWarning(message, **place), stacklevel=2)

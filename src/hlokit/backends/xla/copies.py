@@ -15,22 +15,38 @@ from hlokit.ir.module import Module
 from hlokit.ir.shape import Shape
 
 _Buffer = tuple[Instruction, int]  # what fills it, and which leaf of that
+_GIVEN = ("parameter", "constant")
 _FORWARDING = ("bitcast", "opt-barrier", "add-dependency", "domain")
 
 
 def missing_copy(module: Module, computations: Sequence[Computation]) -> Instruction | None:
-    """The first instruction that would write over a live value. Callees must be listed first."""
+    """The first instruction that needs a copy and has none. Callees must be listed first."""
     flows: dict[Computation, _Flow] = {}
     for computation in computations:
         flow = flows[computation] = _Flow(computation, flows)
         if flow.culprit:
             return flow.culprit
-    entry = flows[module.entry]
-    donated = {alias.number for alias in module["input_output_alias"]}
-    for (source, _), writer in entry.writers.items():
-        if source.opcode == "parameter" and source["number"] not in donated:
+    return _missing_at_the_edge(module, flows[module.entry])
+
+
+def _missing_at_the_edge(module: Module, flow: _Flow) -> Instruction | None:
+    """Arguments are the caller's unless donated, and each result needs a buffer of its own."""
+    entry = module.entry
+    parameters, result = entry.program_shape
+    inputs = dict(zip((index for index, _ in Shape.tuple_of(parameters).leaves()), flow.inputs))
+    outputs = dict(zip((index for index, _ in result.leaves()), flow.outputs))
+    shared = {
+        inputs[index]: outputs[alias.output_index]
+        for alias in module["input_output_alias"]
+        if (index := (alias.number, *alias.input_index)) in inputs and alias.output_index in outputs
+    }
+    for buffer, writer in flow.writers.items():
+        if buffer[0].opcode == "parameter" and buffer not in shared:
             return writer
-    return None
+    arrays = [outputs[index] for index, leaf in result.leaves() if leaf.is_array]
+    borrowed = (each for each in arrays if each[0].opcode in _GIVEN and shared.get(each) != each)
+    is_sound = len(set(arrays)) == len(arrays) and not any(borrowed) and flow.can_share(shared)
+    return None if is_sound else entry.root
 
 
 class _Flow:
@@ -69,18 +85,19 @@ class _Flow:
         written: list[_Buffer] = []
         if each.opcode == "while":
             body = self._callees[each["body"]]
-            self.culprit = self.culprit or body.clash_as_loop_body(each)
             steps = zip(given, made, body.inputs, body.outputs)
             made = [old if before == after else new for old, new, before, after in steps]
             written = [old for old, new in zip(given, made) if old != new]
             counts = Counter(given)
-            if any(counts[buffer] > 1 for buffer in written):
+            is_sound = body.can_share(dict(zip(body.inputs, body.outputs)))
+            if not is_sound or any(counts[buffer] > 1 for buffer in written):
                 self.culprit = self.culprit or each
         elif each.opcode == "call":
             callee = self._callees[each["to_apply"]]
             outer = dict(zip(callee.inputs, given))
             written = [outer[buffer] for buffer in callee.writers if buffer in outer]
-            made = [outer.get(inner, new) for inner, new in zip(callee.outputs, made)]
+            outer.update((kept, kept) for kept in callee.outputs if kept[0].opcode == "constant")
+            made = [outer.setdefault(inner, new) for inner, new in zip(callee.outputs, made)]
         elif each.opcode == "conditional":
             written = self._written_by_branches(each)
         else:
@@ -108,20 +125,15 @@ class _Flow:
         for buffer in buffers:
             self.culprit = self.culprit or self.writers.get(buffer)
 
-    def clash_as_loop_body(self, loop: Instruction) -> Instruction | None:
-        """Each part of the new state is made in the buffer of that part of the old."""
-        if len(set(self.outputs)) < len(self.outputs):
-            return loop
-        for before, after in zip(self.inputs, self.outputs):
+    def can_share(self, results: dict[_Buffer, _Buffer]) -> bool:
+        """Whether each of these outputs can be made in the buffer of that input."""
+        for before, after in results.items():
             maker, reader = after[0], self._last_reader.get(before)
-            if before == after or reader is None:
+            if before == after:
                 continue
-            if (
-                maker.opcode in ("parameter", "constant")
-                or self._place[reader] > self._place[maker]
-            ):
-                return loop
-        return None
+            if maker.opcode in _GIVEN or (reader and self._place[reader] > self._place[maker]):
+                return False
+        return len(set(results.values())) == len(results)
 
 
 def _width(shape: Shape) -> int:

@@ -41,8 +41,8 @@ def unfinished(module: Module, platform: str) -> tuple[str, Instruction | None] 
             return f"it was optimized for a {maker.upper()}", each
         if platform == "cpu" and each.opcode not in _UNFUSED_ON_CPU:
             return f"XLA:CPU leaves no {each.opcode} outside a fusion", each
-    if writer := missing_copy(module, sequential):
-        return f"'{writer.name}' would write over a value that is still needed", writer
+    if sharer := missing_copy(module, sequential):
+        return f"'{sharer.name}' lacks a copy, so two values would share a buffer", sharer
     return None
 
 
