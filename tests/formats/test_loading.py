@@ -36,6 +36,7 @@ def test_gzip_and_standard_input(monkeypatch, name):
 
 def test_decompression_stops_at_its_limit(file, monkeypatch):
     monkeypatch.setattr(files, "MAX_DECOMPRESSED_SIZE", 1 << 20)
+    assert hlokit.load(file(gzip.compress(SMALL.encode().ljust(1 << 20), 1))).name == "small"
     with pytest.raises(hlokit.ParseError, match="limit of 1 MiB"):
         hlokit.load(file(gzip.compress(b" " * (2 << 20))))
 

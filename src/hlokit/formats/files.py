@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import mmap
 import os
 import sys
@@ -18,7 +19,8 @@ MAX_DECOMPRESSED_SIZE = 1 << 30
 Content = bytes | mmap.mmap
 
 _MAPPED_FROM = 1 << 24
-_STEP = 1 << 16  # of compressed data, which grows at most a thousandfold
+_STEP = 1 << 10  # of compressed data, so that what it grows to stays in the cache
+_BEST_RATIO = 1032  # of deflate
 _GZIP_OR_ZLIB = zlib.MAX_WBITS + 32
 # The zlib header 78 5e is left out: it is also the text "x^".
 _COMPRESSED = (b"\x1f\x8b", b"\x78\x01", b"\x78\x9c", b"\x78\xda")
@@ -73,8 +75,21 @@ def release(part: memoryview) -> None:
 
 
 def decompress(content: Content) -> bytes:
-    """Inflates gzip or zlib data, which may be several streams in a row."""
+    """Inflates gzip or zlib data. What might be over the limit is measured before it is kept."""
+    if len(content) * _BEST_RATIO > MAX_DECOMPRESSED_SIZE:
+        sizes = itertools.accumulate(map(len, _inflated(content)))
+        if any(size > MAX_DECOMPRESSED_SIZE for size in sizes):
+            raise ParseError(
+                f"the file decompresses to more than the limit of "
+                f"{MAX_DECOMPRESSED_SIZE >> 20} MiB; if that is right, decompress it first"
+            )
     output = io.BytesIO()
+    output.writelines(_inflated(content))
+    return output.getvalue()
+
+
+def _inflated(content: Content) -> Iterator[bytes]:
+    """There may be several streams in a row, and zeros after them."""
     inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
     for at in range(0, len(content), _STEP):
         pending = content[at : at + _STEP]
@@ -82,15 +97,9 @@ def decompress(content: Content) -> bytes:
             if inflater.eof:
                 inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
             try:
-                output.write(inflater.decompress(pending))
+                yield inflater.decompress(pending)
             except zlib.error as error:
                 raise ParseError(f"the compressed data is damaged ({error})") from None
             pending = inflater.unused_data
-            if output.tell() > MAX_DECOMPRESSED_SIZE:
-                raise ParseError(
-                    f"the file decompresses to more than the limit of "
-                    f"{MAX_DECOMPRESSED_SIZE >> 20} MiB; if that is right, decompress it first"
-                )
     if not inflater.eof:
         raise ParseError("the compressed data ends early: the file is truncated")
-    return output.getvalue()

@@ -29,7 +29,7 @@ MODULE_ATTRIBUTES = {
         Attribute("replica_count", Kind.INT, "", 1),
         Attribute("num_partitions", Kind.INT, "", 1),
         Attribute("frontend_attributes", Kind.STRING_MAP, "frontend_attributes", ()),
-        Attribute("backend_config", Kind.BACKEND_CONFIG, "", ""),
+        Attribute("backend_config", Kind.BACKEND_CONFIG, "backend_config", ""),
         Attribute("origin_recovery_table", Kind.TEXT, "original_value_recovery_table", None),
         Attribute("debug_attributes", Kind.TEXT, "debug_attributes", None),
         Attribute("unknown_attributes", Kind.STRING_MAP, "", ()),

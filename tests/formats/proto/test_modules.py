@@ -1,11 +1,16 @@
+import random
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import hlokit
 from hlokit.formats.proto import wire
 from hlokit.formats.proto.schema import decode, message_class
 from hlokit.ops import OPS
 from support.protos import DUMPS, PROTOS, SMALL, edited, in_full
+from support.random_modules import random_module
 
 ATTRIBUTES = (PROTOS / "attributes.hlo").read_text()
 
@@ -46,6 +51,7 @@ def test_every_kind_of_attribute_survives():
         'y = f32[4] domain(x), domain={kind="sharding", entry={replicated}, exit={}}',
         "y = pred[4] compare(x, x), direction=GE, order=TOTAL",
         "y = (f32[1], s32[1]) topk(x), k=1, largest=true, is_stable=false",
+        'y = f32[4] copy(x), origin={(),["outer/inner"]}',
         "y = f32[2,2] reshape(x), inferred_dimension=0",
         "y = (f32[4], f32[4], u32[]) copy-start(x), cross_program_prefetch_index=0",
         'y = f32[4] custom-call(), custom_call_target="t", operand_layout_constraints={}',
@@ -56,6 +62,20 @@ def test_every_kind_of_attribute_survives():
 def test_rarer_forms_survive(line):
     module = hlokit.parse(entry("x = f32[4] parameter(0)", line))
     assert in_full(trip(module)) == in_full(module)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(st.integers(0, 2**32))
+def test_generated_modules_survive(seed):
+    module, _ = random_module(random.Random(seed))
+    assert in_full(trip(module)) == in_full(module)
+
+
+def test_backend_configs_of_modules_and_computations_survive():
+    module = hlokit.parse(SMALL)
+    module["backend_config"], module.entry.backend_config = "outer", "inner"
+    back = trip(module)
+    assert (back["backend_config"], back.entry.backend_config) == ("outer", "inner")
 
 
 def test_xla_and_we_read_each_others_protos():

@@ -20,6 +20,7 @@ _CODECS = {
     "buffer_donor": CODECS[Kind.BUFFER_DONORS],
     "entry_computation_layout": CODECS[Kind.PROGRAM_SHAPE],
     "frontend_attributes": CODECS[Kind.STRING_MAP],
+    "backend_config": CODECS[Kind.BACKEND_CONFIG],
 }
 _LOG_MODES = ("none", "default", "fusion_debugger", "no_fusion", "guaranteed")
 _STRING = r'"(?:[^"\\]|\\.)*+"'

@@ -27,6 +27,7 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.names import Names
 from hlokit.ir.source import Source
+from hlokit.ir.strings import from_bytes, to_bytes
 
 Named = TypeVar("Named", Instruction, Computation)
 
@@ -35,7 +36,7 @@ _COMPUTATION_FIELDS = message_class("HloComputationProto").DESCRIPTOR.fields_by_
 _MODULE_FIELDS = {*message_class("HloModuleProto").DESCRIPTOR.fields_by_name} - {
     "device_assignment"
 }
-_NEWEST_FIELD = max(message_class("HloInstructionProto").DESCRIPTOR.fields_by_number)
+_FIRST_RECENT_FIELD = 98  # of an instruction: the IR has a place for all that count before it
 # What protobuf raises when a value does not fit its field.
 _MISFITS = (ValueError, TypeError, OverflowError, KeyError)
 
@@ -123,6 +124,7 @@ def write_module(module: Module) -> Message:
                 id=ids[computation],
                 root_id=ids[computation.root],
                 is_fusion_computation=computation in fused,
+                backend_config=to_bytes(computation.backend_config),
             )
             if computation.execution_thread != "main":
                 into.execution_thread = computation.execution_thread
@@ -152,10 +154,10 @@ def write_module(module: Module) -> Message:
 
 
 def _new_fields(module: Module) -> list[str]:
-    """A field that XLA has added to instructions since our schema may change what they compute."""
+    """A field that XLA has added to instructions lately may change what they compute."""
     for instruction in module.instructions():
         for field in wire.fields(memoryview(instruction["proto_fields"])):
-            if field.number > _NEWEST_FIELD and field.content:
+            if field.number >= _FIRST_RECENT_FIELD and field.content:
                 return [
                     f"'{instruction.name}' has the unknown proto field {field.number}; it is kept "
                     "in protos, but is left out of text and has no effect on a run"
@@ -207,6 +209,7 @@ def _read_computation(
     computation = computations[proto.id]
     thread = proto.execution_thread or "main"
     Computation.__init__(computation, proto.name, listed, root, execution_thread=thread)
+    computation.backend_config = from_bytes(proto.backend_config)
     proto.ClearField("instructions")
     proto.ClearField("program_shape")
     computation.proto_fields = take_residue(proto, _COMPUTATION_FIELDS)

@@ -38,7 +38,7 @@ HloModuleProto: name=1:string entry_computation_name=2:string computations=3:*Hl
   stack_frame_index=17:StackFrameIndex buffer_donor=18:BufferDonors
   frontend_attributes=19:FrontendAttributes original_value_recovery_table=20:RecoveryTable
   ~device_type=21:string payloads=22:*bytes ~pjrt_id=23:?int64 debug_attributes=24:*DebugEntry
-  ~backend_config=25:bytes
+  backend_config=25:bytes
 Empty:
 Schedule: sequences=1:int64>Sequence
 Sequence: instruction_ids=1:*int64
@@ -67,7 +67,7 @@ DebugAttributes: log_mode=1:LogMode callback_id=2 op_id=3 partitioned=4:bool
 
 HloComputationProto: name=1:string instructions=2:*HloInstructionProto
   program_shape=4:ProgramShapeProto id=5 root_id=6 is_fusion_computation=7:bool
-  execution_thread=8:string ~backend_config=9:bytes
+  execution_thread=8:string backend_config=9:bytes
 
 HloInstructionProto: name=1:string opcode=2:string shape=3:ShapeProto metadata=7:OpMetadata
   literal=8:?LiteralProto parameter_number=9 fusion_kind=11:string tuple_index=13
@@ -136,13 +136,13 @@ FrontendAttributes: map=1:string>string
 OperandAlias: output_shape_index=1:*int64 operand_index=2 operand_shape_index=3:*int64
 Statistics: stat_index_to_visualize=1 statistics=2:*Statistic
 Statistic: stat_name=1:string stat_val=2:double
-OriginalValue: elements=1:*OriginalElement is_synthetic_call=2:bool ~call_hierarchy=3:string
+OriginalValue: elements=1:*OriginalElement is_synthetic_call=2:bool call_hierarchy=3:string
 OriginalElement: shape_index=1:*int64 original_array=2:OriginalArray
 OriginalArray: instruction_name=1:string shape_index=2:*int64
 ResultAccuracy: mode=1:?AccuracyMode tolerance=2:Tolerance
 Tolerance: atol=1:double rtol=2:double ulps=3
 Sparsity: lhs=1:TensorSparsity rhs=2:TensorSparsity
-TensorSparsity: num_non_zero=1 block_size=2 dimension=3 stride=4 ~idx=5:int32
+TensorSparsity: num_non_zero=1 block_size=2 dimension=3 stride=4 idx=5:int32
 BlockScaling: lhs=1:TensorScaling rhs=2:TensorScaling
 TensorScaling: scale_idx=1:int32 zero_idx=2:?int32 strides=3:*int64 steps=4:*int64
   block_sizes=5:*int64

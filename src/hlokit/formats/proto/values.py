@@ -87,7 +87,10 @@ def _dim_labels(*members: Any) -> values.ConvolutionDimensions:
 
 ORIGINAL_ARRAY = _record(values.OriginalArray, "OriginalArray")
 SOURCE_TARGET_PAIRS = _each(_record(_plain, "SourceTarget"))
-_TENSOR_SPARSITY = _record(values.TensorSparsity, "TensorSparsity")
+_TENSOR_SPARSITY = _record(
+    lambda *members: values.TensorSparsity._make((*members[:4], members[4] or None)),
+    "TensorSparsity",
+)
 _STATISTICS = _each(_record(_plain, "Statistic"))
 _MODULE_ALIAS = _record(
     lambda *members: values.Alias(*members[:3], members[3] == _MUST_ALIAS),  # type: ignore[call-arg]
@@ -147,7 +150,7 @@ def _read_origin(proto: Message) -> values.Origin:
         (tuple(each.shape_index), _optional(each, "original_array", ORIGINAL_ARRAY))
         for each in proto.elements
     )
-    return values.Origin(tuple(leaves), proto.is_synthetic_call)
+    return values.Origin(tuple(leaves), proto.is_synthetic_call, proto.call_hierarchy)
 
 
 def _write_origin(origin: values.Origin) -> Fields:
@@ -155,11 +158,16 @@ def _write_origin(origin: values.Origin) -> Fields:
         {"shape_index": index, "original_array": array and ORIGINAL_ARRAY.write(array)}
         for index, array in origin.leaves
     ]
-    return {"elements": elements, "is_synthetic_call": origin.is_synthetic_call}
+    return {
+        "elements": elements,
+        "is_synthetic_call": origin.is_synthetic_call,
+        "call_hierarchy": origin.call_hierarchy,
+    }
 
 
 BYTES = Codec(from_bytes, to_bytes)
 CODECS = {
+    Kind.BACKEND_CONFIG: BYTES,
     **dict.fromkeys((Kind.BOOL, Kind.INT, Kind.FLOAT, Kind.STRING), Codec(_same, _same)),
     Kind.BOOLS: Codec(lambda flags: tuple(flags) or None, _same),
     Kind.INTS: Codec(tuple, _same),
