@@ -49,6 +49,7 @@ class TensorSparsity(NamedTuple):
     block_size: int
     dimension: int
     stride: int
+    idx: int | None = None  # the operand that holds the indices, in newer versions of XLA
 
 
 class Sparsity(NamedTuple):
@@ -100,3 +101,4 @@ class Origin(NamedTuple):
 
     leaves: tuple[tuple[ShapeIndex, OriginalArray | None], ...] = ()
     is_synthetic_call: bool = False
+    call_hierarchy: str = ""

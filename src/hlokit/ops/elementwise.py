@@ -18,10 +18,10 @@ def _common(instruction: Instruction, allowed: Types) -> Shape:
     """The shape that all the operands must have."""
     first, *rest = shapes = expect.arrays(instruction)
     expect.element_type("operand 0", first, allowed)
-    for shape in rest:
+    for at, shape in enumerate(rest, 1):
         if shape is not first:
-            expect.same_type("operand 1", shape, first)
-            expect.sizes("operand 1", shape, first.dimensions)
+            expect.same_type(f"operand {at}", shape, first)
+            expect.sizes(f"operand {at}", shape, first.dimensions)
     return merged(shapes, widest(shapes)) if rest else first
 
 
@@ -43,6 +43,8 @@ def _real_on(allowed: Types) -> Rule:
 for _opcodes, _rule in {
     "acos acosh asin asinh atanh cosh cosine sine sinh tan tanh": _on(FLOAT | COMPLEX),
     "exponential exponential-minus-one log log-plus-one logistic rsqrt sqrt": _on(FLOAT | COMPLEX),
+    "exp2 log2": _on(FLOAT | COMPLEX),
+    "exp2 log2": _on(FLOAT | COMPLEX),
     "cbrt ceil erf floor round-nearest-afz round-nearest-even": _on(FLOAT),
     "count-leading-zeros popcnt": _on(INTEGER),
     "not": _on(PRED | INTEGER),
@@ -66,6 +68,8 @@ for _opcodes, _rule in {
     "shift-left shift-right-arithmetic shift-right-logical": _on(INTEGER),
 }.items():
     declare(_opcodes, 2, elementwise=True)(_rule)
+
+declare("fma", 3, elementwise=True)(_on(NUMBER))
 
 
 @declare("is-finite", 1, elementwise=True)

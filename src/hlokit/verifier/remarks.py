@@ -7,8 +7,8 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ops import expect
 
 _APPROXIMATED = frozenset(
-    """acos acosh asin asinh atanh cbrt cosh cosine erf exponential exponential-minus-one log
-    log-plus-one logistic rsqrt sine sinh sqrt tan tanh""".split()
+    """acos acosh asin asinh atanh cbrt cosh cosine erf exp2 exponential exponential-minus-one log
+    log-plus-one log2 logistic rsqrt sine sinh sqrt tan tanh""".split()
 )
 _NO_DEMAND = (None, ResultAccuracy(), ResultAccuracy("default"))
 

@@ -88,7 +88,8 @@ def _dim_labels(numbers: values.ConvolutionDimensions) -> str:
 
 def _sparsity(sparsity: values.Sparsity) -> str:
     sides = (
-        "{}={{sparsity={}x{} dimension={} stride={}}}".format(name, *side)
+        "{}={{sparsity={}x{} dimension={} stride={}".format(name, *side)
+        + ("}" if side.idx is None else f" idx={side.idx}}}")
         for name, side in zip(sparsity._fields, sparsity)
         if side
     )
@@ -123,7 +124,8 @@ def _statistics(statistics: values.Statistics) -> str:
 def _origin(origin: values.Origin) -> str:
     if origin.is_synthetic_call:
         return "{[synthetic_call]}"
-    return f"{{{_origin_tree(list(origin.leaves), 0)}}}"
+    hierarchy = f",[{quote(origin.call_hierarchy)}]" if origin.call_hierarchy else ""
+    return f"{{{_origin_tree(list(origin.leaves), 0)}{hierarchy}}}"
 
 
 def _origin_tree(leaves: list[Any], depth: int) -> str:

@@ -132,11 +132,12 @@ def _dim_labels(scanner: Scanner) -> values.ConvolutionDimensions:
 
 def _tensor_sparsity(scanner: Scanner) -> values.TensorSparsity:
     start = scanner.at
-    readers: dict[str, Reader] = dict.fromkeys(("dimension", "stride"), Scanner.integer)
+    readers: dict[str, Reader] = dict.fromkeys(("dimension", "stride", "idx"), Scanner.integer)
     fields = read_record(scanner, {"sparsity": _sizes, **readers}, "a sparsity")
     if len(ratio := fields.get("sparsity", (0, 0))) != 2:
         raise scanner.error("sparsity is two numbers, as 2x4", start)
-    return values.TensorSparsity(*ratio, *(fields.get(name, 0) for name in readers))
+    place = fields.get("dimension", 0), fields.get("stride", 0), fields.get("idx")
+    return values.TensorSparsity(ratio[0], ratio[1], *place)
 
 
 def _sparsity(scanner: Scanner) -> values.Sparsity:
@@ -214,7 +215,7 @@ def _origin(scanner: Scanner) -> values.Origin:
         return values.Origin(is_synthetic_call=True)
     leaves: list[tuple[ShapeIndex, values.OriginalArray | None]] = []
     index: list[int] = []
-    while index or not scanner.eat("}"):
+    while index or not scanner.sees(("}", ",")):
         if scanner.eat("("):
             scanner.descend("origins")
             index.append(0)
@@ -227,7 +228,9 @@ def _origin(scanner: Scanner) -> values.Origin:
             raise scanner.expected("',' or a closing bracket")
         else:
             leaves.append((tuple(index), _original_array(scanner)))
-    return values.Origin(tuple(leaves))
+    hierarchy = scanner.listed(Scanner.string, "[]") if scanner.eat(",") else ()
+    scanner.expect("}")
+    return values.Origin(tuple(leaves), call_hierarchy="/".join(hierarchy))
 
 
 def _original_array(scanner: Scanner) -> values.OriginalArray | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -70,7 +71,7 @@ class InstructionPrinter:
         self._plain_shapes = Memo(lambda shape: format_shape(shape, layout=False))
         self._wrapped = Memo(self._find_wrapped)
         self._starts: dict[Instruction, Instruction | None] = {}
-        self._cache: dict[tuple[Op, int], tuple[str, str, str, str]] = {}
+        self._cache: dict[Op, dict[int, tuple[str, str, str, str]]] = defaultdict(dict)
         self._percent = "%" * options.print_percent
         self._hidden = {
             name
@@ -122,7 +123,7 @@ class InstructionPrinter:
         """Names many instructions at once, which is quicker than each when it is needed."""
         if self.options.print_ids and not self.options.canonicalize_instruction_names:
             percent = self._percent
-            self.names.update({each: percent + each.name for each in instructions})
+            self.names.update(zip(instructions, [percent + each.name for each in instructions]))
             self.names.update({each: self.name(each) for each in self.renamed})
 
     def _names(self, order: Sequence[Instruction]) -> _Names:
@@ -134,29 +135,35 @@ class InstructionPrinter:
         self, order: Sequence[Instruction], names: _Names, tab: str, root: Instruction | None
     ) -> list[str]:
         """All that can be is kept out of this loop."""
-        options, shapes, cache = self.options, self._result_shapes, self._cache
-        operands = names if self._only_names else self._operand_texts(names)
+        options, cache = self.options, self._cache
+        # Bound methods are quicker than subscripts on a subclass of dict.
+        name, shape = names.__getitem__, self._result_shapes.__getitem__
+        operand = name if self._only_names else self._operand_texts(names).__getitem__
         few = min(options.print_operand_index_annotation_interval or 2, 2)
         has_metadata = self._has_metadata
         lines = []
         for each in order:
-            key = (each.op, id(each._attributes))
-            opening, first, second, third = cache.get(key) or self._parts(each, key)
+            opening, first, second, third = cache[each.op].get(id(each._attributes)) or self._parts(
+                each
+            )
             count = len(used := each._operands)
             if count == 1:
-                inside = operands[used[0]]
+                inside = operand(used[0])
             elif count == 2 == few:
-                inside = f"{operands[used[0]]}, {operands[used[1]]}"
+                inside = f"{operand(used[0])}, {operand(used[1])}"
             else:
-                inside = self._many_operands([operands[e] for e in used]) if count else ""
+                inside = self._many_operands(list(map(operand, used))) if count else ""
             if each._control_predecessors and options.print_control_dependencies:
-                earlier = spaced(map(self.name, each._control_predecessors))
+                # XLA writes the real names here even where all others are canonical.
+                earlier = spaced(
+                    map(self.name if self.as_xla else name, each._control_predecessors)
+                )
                 first += f", control-predecessors={earlier}"
             if (metadata := each.metadata) and has_metadata(metadata):
                 second = f"{second}, metadata={{{metadata!s}}}"
             lead = f"{tab}ROOT " if each is root else tab
             lines.append(
-                f"{lead}{names[each]} = {shapes[each.shape]}{opening}{inside}{first}{second}{third}"
+                f"{lead}{name(each)} = {shape(each.shape)}{opening}{inside}{first}{second}{third}"
             )
         return lines
 
@@ -175,7 +182,7 @@ class InstructionPrinter:
             return numbered_list(texts, interval)
         return f"{numbered_list(texts[:_COMPACT_OPERANDS], interval)}, ...(+{more})"
 
-    def _parts(self, each: Instruction, key: tuple[Op, int]) -> tuple[str, str, str, str]:
+    def _parts(self, each: Instruction) -> tuple[str, str, str, str]:
         """All up to the operands, and what follows them in three runs: between those go the
         control predecessors and the metadata."""
         op, given = each.op, each._attributes
@@ -186,7 +193,7 @@ class InstructionPrinter:
             opening += self._constant(given["literal"])
         if op.opcode not in _PARTICULAR and "type" not in given:
             first, second, third = self._runs(op, given)
-            self._cache[key] = parts = (opening, f"){first}", second, third)
+            self._cache[op][id(given)] = parts = (opening, f"){first}", second, third)
             return parts
         given, lead = self._in_context(each), ""
         if op.opcode in _ASYNC and (wrapped := self.wrapped(each)):

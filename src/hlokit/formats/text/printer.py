@@ -129,11 +129,11 @@ def _module_attribute(attribute: Attribute, value: Any) -> str:
 
 
 def _stack_frames(index: StackFrameIndex) -> str:
-    location = "{{" + " ".join(f"{name}={{}}" for name in FileLocation._fields) + "}}"
+    location = "{" + " ".join(f"{name}=%d" for name in FileLocation._fields) + "}"
     tables = {
         "FileNames": map(quote, index.file_names),
         "FunctionNames": map(quote, index.function_names),
-        "FileLocations": (location.format(*row) for row in index.file_locations),
+        "FileLocations": map(location.__mod__, index.file_locations),
         "StackFrames": (
             f"{{file_location_id={at} parent_frame_id={parent + 1}}}"
             for at, parent in index.stack_frames

@@ -1,0 +1,45 @@
+"""A Pygments lexer for HLO text. Other programs find it under the name `hlo`."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from pygments.lexer import RegexLexer, bygroups, words
+from pygments.token import Comment, Keyword, Name, Number, Punctuation, String, Text, Whitespace
+
+from hlokit.formats.text.scanner import COMMENT, STRING, WORD
+from hlokit.ir.element_type import ELEMENT_TYPES
+
+_END = r"(?![\w.-])"
+_SECTIONS = "HloModule ENTRY ROOT FileNames FunctionNames FileLocations StackFrames".split()
+
+
+class HloLexer(RegexLexer):
+    name = "HLO"
+    url = "https://openxla.org/xla/operation_semantics"
+    aliases = ["hlo"]  # noqa: RUF012
+    filenames = ["*.hlo"]  # noqa: RUF012
+
+    tokens: ClassVar[dict[str, Any]] = {
+        "root": [
+            (r"\s+", Whitespace),
+            (COMMENT, Comment),
+            (rf"{STRING}|'[^'\n]*'", String),
+            (words(_SECTIONS, suffix=_END), Keyword),
+            (words(list(ELEMENT_TYPES), suffix=r"(?=\[)"), Keyword.Type),
+            (rf"(?:true|false|-?inf){_END}|-?nan(?:\(0x\w+\)|{_END})", Keyword.Constant),
+            (rf"%{WORD}", Name.Variable),
+            (rf"({WORD})(=)", bygroups(Name.Attribute, Punctuation)),  # type: ignore[no-untyped-call]
+            (rf"{WORD}(?= =)", Name.Variable),
+            (r"[a-z][a-z0-9-]++(?=\()", Name.Function),
+            (r"[\w?]++->[\w?]+", String.Symbol),
+            (WORD, Name),
+            (r"-?\.?[0-9](?:[eE][+-]|_-|x-|[\w.])*+", Number),
+            (r"->|[][(){}<=,:?*#.]", Punctuation),
+            (r"(?s:.)", Text),
+        ]
+    }
+
+    @staticmethod
+    def analyse_text(text: str) -> float:
+        return float(text.lstrip().startswith("HloModule "))
