@@ -11,7 +11,7 @@ from pathlib import Path
 from measure import race, show
 
 import hlokit
-from hlokit.ops.well_formed import check_shape
+from hlokit.ops.well_formed import VERDICTS
 
 _SMALLEST = 200_000  # bytes: below this, either takes a few milliseconds
 
@@ -21,7 +21,7 @@ def ratio(path: Path) -> float:
     module = hlokit.parse(text)
 
     def verify() -> None:
-        check_shape.cache_clear()  # the one thing that a verification leaves for the next
+        VERDICTS.clear()  # the one thing that a verification leaves for the next
         hlokit.verify(module, allow_mixed_precision=True)
 
     return show(path.name[:56], *race(verify, lambda: hlokit.parse(text)))

@@ -101,3 +101,8 @@ def test_an_old_form_names_the_option_that_reads_it(line):
 
 def test_a_plain_mistake_does_not():
     assert "legacy" not in errors_of(module_text("r = f32[2] add(<f32[2]>, <f32[3]>)"))[0].message
+
+
+def test_tuples_may_nest_as_deep_as_readers_allow():
+    shape = "(" * 199 + "f32[]" + ")" * 199
+    assert errors_of(module_text(f"r = {shape} copy(<{shape}>)")) == []

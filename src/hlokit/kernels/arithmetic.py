@@ -79,6 +79,22 @@ def round_half_away(x: Value) -> Value:
     return np.trunc(x + np.copysign(almost_half, x))
 
 
+def multiply_add(a: Value, b: Value, c: Value) -> Value:
+    """`a * b + c`, where a product of floats is not rounded before the sum."""
+    if a.dtype == np.float32:
+        return (a.astype(np.float64) * b + c).astype(np.float32)
+    product = a * b
+    total = product + c
+    if a.dtype != np.float64:
+        return total
+    # With no wider type, find what the two roundings lost (Dekker's and Knuth's ways) and add it.
+    a_high, b_high = (x * (2**27 + 1) - (x * (2**27 + 1) - x) for x in (a, b))
+    a_low, b_low, part = a - a_high, b - b_high, total - product
+    lost = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+    lost = lost + ((product - (total - part)) + (c - part))
+    return np.where(np.isfinite(lost) & (lost != 0), total + lost, total)[()]
+
+
 def rsqrt(x: Value) -> Value:
     return 1 / np.sqrt(x)
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
-from hlokit.errors import suggestion
+from hlokit.errors import VerifyError, suggestion
 from hlokit.ir import attributes as values
 from hlokit.ir.computation import Computation
 from hlokit.ir.devices import ReplicaGroups
 from hlokit.ir.element_type import ElementType
+from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.literal import Literal
 from hlokit.ir.op import REQUIRED, Attribute, Kind, Op
@@ -31,17 +34,39 @@ class Contents(NamedTuple):
     element_types: frozenset[ElementType]
 
 
-@functools.lru_cache(maxsize=1 << 14)
+VERDICTS: WeakKeyDictionary[Shape, Contents | VerifyError] = WeakKeyDictionary()
+_AN_ARRAY = {each: Contents(0, 1, frozenset([each])) for each in ElementType}
+
+
 def check_shape(shape: Shape) -> Contents:
-    if not isinstance(shape, Shape) or shape.element_type is ElementType.INVALID:
+    if isinstance(verdict := shape_verdict(shape), VerifyError):
+        raise copy.copy(verdict)  # whoever catches it will write their own place into it
+    return verdict
+
+
+def shape_verdict(shape: Shape) -> Contents | VerifyError:
+    if not isinstance(shape, Shape):
+        return refusal("shape", f"its shape is a {type(shape).__name__}, not a Shape")
+    if (verdict := VERDICTS.get(shape)) is not None:
+        return verdict
+    for part in post_order([shape], lambda each: () if each in VERDICTS else each.tuple_shapes):
+        if part not in VERDICTS:
+            try:
+                VERDICTS[part] = _survey(part)
+            except VerifyError as error:
+                VERDICTS[part] = error.with_traceback(None)
+    return VERDICTS[shape]
+
+
+def _survey(shape: Shape) -> Contents:
+    """The parts of a tuple already have their verdicts."""
+    if shape.element_type is ElementType.INVALID:
         raise refusal("shape", "it has no shape")
     if shape.is_array:
         _check_array(shape)
-    try:
-        inside = [check_shape(part) for part in shape.tuple_shapes]
-        depth = max((each.depth + 1 for each in inside), default=0)
-    except RecursionError:
-        depth = MAX_NESTING + 1
+        return _AN_ARRAY[shape.element_type]
+    inside = [check_shape(part) for part in shape.tuple_shapes]
+    depth = max((each.depth + 1 for each in inside), default=0)
     if depth > MAX_NESTING:
         raise refusal("shape", f"its tuples nest more than {MAX_NESTING} deep")
     is_buffer = shape.element_type is ElementType.BUFFER
@@ -129,6 +154,7 @@ def _tuple_of(test: _Test, kind: type[tuple[Any, ...]] = tuple) -> _Test:
 
 
 _integers = _tuple_of(_integer)
+_pairs = _tuple_of(lambda pair: isinstance(pair, tuple) and len(pair) == 2)
 
 _TESTS: dict[Kind, _Test] = {
     Kind.BOOL: _a(int),
@@ -158,7 +184,7 @@ _TESTS: dict[Kind, _Test] = {
     Kind.DOMAIN: _a(values.Domain),
     Kind.RESULT_ACCURACY: _a(values.ResultAccuracy),
     Kind.STATISTICS: _a(values.Statistics),
-    Kind.ORIGIN: _a(values.Origin),
-    Kind.STRING_MAP: _tuple_of(lambda pair: isinstance(pair, tuple) and len(pair) == 2),
+    Kind.ORIGIN: lambda value: isinstance(value, values.Origin) and _pairs(value.leaves),
+    Kind.STRING_MAP: _pairs,
     Kind.BACKEND_CONFIG: _a(str),
 }

@@ -14,7 +14,7 @@ from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ops import expect
 from hlokit.ops.inference import check_instruction
-from hlokit.ops.well_formed import check_form, check_shape
+from hlokit.ops.well_formed import check_form, check_shape, shape_verdict
 from hlokit.verifier import remarks, shardings, structure
 from hlokit.verifier.audit import Audit
 from hlokit.verifier.old_forms import legacy_hint
@@ -88,12 +88,7 @@ def _apply(
 
 def _has_usable_operands(instruction: Instruction) -> bool:
     """An impossible shape is reported where it is written, and not again at each user."""
-    try:
-        for operand in instruction._operands:
-            check_shape(operand.shape)
-    except VerifyError:
-        return False
-    return True
+    return not any(isinstance(shape_verdict(o.shape), VerifyError) for o in instruction._operands)
 
 
 def _check_rules(instruction: Instruction, audit: Audit) -> None:
