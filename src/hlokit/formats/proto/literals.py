@@ -83,7 +83,7 @@ def read_streamed(data: memoryview) -> Value:
         flat = np.frombuffer(take((shape.size * bits + 7) // 8), np.uint8)
         if bits < 8:
             spread = flat[:, None] >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
-            flat = spread.ravel()[: shape.size]
+            flat = spread.ravel()[: shape.size].view(np.uint8)
         return _owned(_arranged(flat, shape, sizes), data)
 
     value = build_value(decode_shape(bytes(take(int.from_bytes(take(8), "little")))), read)
