@@ -28,7 +28,7 @@ class _Axis(NamedTuple):
 
 def _summing_type(instruction: Instruction) -> ElementType:
     left, right = (each.shape.element_type for each in instruction.operands)
-    return arithmetic_for(left, right, instruction.shape.element_type).element_type
+    return arithmetic_for(left, right, instruction.shape.element_type).sum_type
 
 
 def _suits_loops(instruction: Instruction, rows: int, columns: int, terms: int) -> bool:
