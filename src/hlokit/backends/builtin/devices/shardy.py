@@ -9,24 +9,24 @@ import re
 from collections.abc import Collection
 
 from hlokit.errors import HloError
+from hlokit.formats.text.scanner import STRING
 from hlokit.ir.devices import AxisRef, Mesh
 from hlokit.ir.module import Module
 from hlokit.ir.sharding import DimensionSharding, NamedSharding
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
-_INSIDE = rf'(?:{_STRING}|[^"<>])*'
-_AXES = rf'\{{((?:{_STRING}|[^"{{}}])*)\}}'
-_NAMED_MESH = re.compile(rf"({_STRING}|[\w$.]+)\s*=\s*#sdy\.mesh<({_INSIDE})>")
-_SHARDING = re.compile(rf"<(?:@({_STRING}|[\w$.]+)|mesh<({_INSIDE})>),({_INSIDE})>")
-_MESH_AXIS = re.compile(rf"({_STRING})\s*=\s*(\d+)")
+_INSIDE = rf'(?:{STRING}|[^"<>])*'
+_AXES = rf'\{{((?:{STRING}|[^"{{}}])*)\}}'
+_NAMED_MESH = re.compile(rf"({STRING}|[\w$.]+)\s*=\s*#sdy\.mesh<({_INSIDE})>")
+_SHARDING = re.compile(rf"<(?:@({STRING}|[\w$.]+)|mesh<({_INSIDE})>),({_INSIDE})>")
+_MESH_AXIS = re.compile(rf"({STRING})\s*=\s*(\d+)")
 _DEVICE_IDS = re.compile(r"device_ids\s*=\s*\[([\d,\s]*)\]")
 _AXIS_SET = re.compile(rf"(?:(\w+)\s*=\s*(\w*))?{_AXES}")
-_AXIS = re.compile(rf"({_STRING})(?::\((\d+)\)(\d+))?")
+_AXIS = re.compile(rf"({STRING})(?::\((\d+)\)(\d+))?")
 
 
 def read_axes(text: str) -> list[str]:
     """The names in `#sdy<manual_axes{"x", "y"}>`, with their quotes."""
-    return re.findall(_STRING, text)
+    return re.findall(STRING, text)
 
 
 def read_shardings(
