@@ -162,7 +162,7 @@ def _on(position: int, demand: Demand) -> Callable[[Instruction], _Demands]:
 _SINKS: dict[str, Callable[[Instruction], _Demands]] = {
     **dict.fromkeys(("dynamic-slice", "dynamic-update-slice"), _start_indices),
     **dict.fromkeys(("reduce", "reduce-window", "select-and-scatter"), _inits),
-    **dict.fromkeys(("sqrt", "rsqrt", "log", "log-plus-one", "power"), _on(0, _POSITIVE)),
+    **dict.fromkeys(("sqrt", "rsqrt", "log", "log2", "log-plus-one", "power"), _on(0, _POSITIVE)),
     **dict.fromkeys(("divide", "remainder"), _on(1, _POSITIVE)),
     **dict.fromkeys(("sort", "topk"), _on(0, Demand(distinct=True))),
     **dict.fromkeys(("dot", "ragged-dot", "scaled-dot"), _dot),
