@@ -13,11 +13,13 @@ from hlokit.ir.value import Value, shape_of
 from hlokit.replay.comparison import Comparison, Worst, arrays_of
 from hlokit.replay.timing import Outcome
 
-LARGE = 1000  # elements, above which an array is abbreviated
+LARGE = 1000  # elements, above which a value is abbreviated
+_FEW = 16  # elements of an array that is shown whole even then
 
 
 def show_value(value: Value, *, full: bool = False) -> str:
-    return format_literal(Literal.from_value(value), limit=None if full else LARGE)
+    is_small = sum(array.size for array in arrays_of(value)) <= LARGE
+    return format_literal(Literal.from_value(value), limit=None if full or is_small else _FEW)
 
 
 def show_timing(label: str, outcome: Outcome) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -54,7 +55,7 @@ def describe(
         ],
         "path": [str(place)] if place.path or place.device else [],
         "operands": operands[:_MOST_SHOWN],
-        "Python stack": list(map(str, place.stack)),
+        "Python stack": [text for text, _ in itertools.groupby(map(str, place.stack))],
     }
     return "\n".join(
         f"  {'' if at else label:14}{shorten(text, 400)}"

@@ -57,6 +57,7 @@ class Case:
             sum(each.shape.nbytes for each in instructions),
             sum(each.opcode == "constant" and each.shape.rank > 0 for each in instructions),
             sum(bool(each.metadata) + len(decorations(each)) for each in instructions),
+            self.module["is_scheduled"],
         )
 
 

@@ -100,19 +100,28 @@ def _alike_operands(instruction: Instruction) -> list[Instruction]:
     return [each for each in instruction.operands if each.shape.plain is instruction.shape.plain]
 
 
+def _in_entry(instruction: Instruction) -> bool:
+    return instruction.module is not None and instruction.parent is instruction.module.entry
+
+
+def _may_count(instruction: Instruction) -> bool:
+    """Whether it looks like part of a loop's counter, without which a test runs to its timeout."""
+    parameters = instruction._owner().parameters
+    in_loop = not _in_entry(instruction) and len(parameters) == 1 and parameters[0].shape.is_tuple
+    return in_loop and not (instruction.shape.rank or instruction.shape.element_type.is_float)
+
+
 def _bypass(position: int) -> Strategy:
     return _each(
         "bypass instructions",
-        lambda each: _alike_operands(each)[position:],
+        lambda each: _alike_operands(each)[position:] and not _may_count(each),
         lambda each: _substitute(each, _alike_operands(each)[position]),
     )
 
 
 def _is_inner(instruction: Instruction) -> bool:
-    module = instruction.module
-    in_entry = module is not None and instruction.parent is module.entry
     return (
-        not in_entry
+        not (_in_entry(instruction) or _may_count(instruction))
         and bool(instruction.operands)
         and instruction.shape.is_array
         and not is_free(instruction)
@@ -136,9 +145,7 @@ def _make_parameter(instruction: Instruction) -> None:
 
 
 def _is_data(instruction: Instruction) -> bool:
-    module = instruction.module
-    in_entry = module is not None and instruction.parent is module.entry
-    return in_entry and (
+    return _in_entry(instruction) and (
         _is_frozen(instruction) or (is_free(instruction) and instruction.shape.rank > 0)
     )
 
@@ -209,9 +216,9 @@ def _shrinking(smaller: Callable[[int], int], *, from_end: bool = False) -> Stra
 STRATEGIES = (
     _whole("strip metadata", strip_metadata),
     Strategy("remove instructions", _removable, _remove),
+    Strategy("inline calls", _callers, _inline),
     *map(_flatten, range(8)),
     Strategy("run one iteration", loop_states, _run_one_iteration),
-    Strategy("inline calls", _callers, _inline),
     _whole("simplify tuples", tuple_simplifier),
     *map(_bypass, range(2)),
     _each("make constants", _is_inner, _make_constant),
@@ -221,5 +228,6 @@ STRATEGIES = (
     Strategy(
         "make parameters", lambda case: list(filter(_is_data, case.module.entry)), _to_parameters
     ),
+    _whole("drop the schedule", lambda module: module.__setitem__("is_scheduled", None)),
     _each("strip attributes", decorations, _undecorate),
 )
