@@ -138,3 +138,10 @@ def test_copies_at_any_depth(duplicate):
 def test_pickled_instruction_keeps_its_module(module):
     twin, instruction = pickle.loads(pickle.dumps((module, module.entry["twice"])))
     assert twin.entry["twice"] is instruction
+
+
+def test_notebook_display_is_highlighted_and_escaped(module):
+    module.entry["x"]["frontend_attributes"] = {"note": "<script>"}
+    for subject in (module, module.entry, module.entry["x"]):
+        page = subject._repr_html_()
+        assert "<span style=" in page and "&lt;script&gt;" in page and "<script>" not in page

@@ -246,5 +246,10 @@ class Computation:
 
         return describe_computation(self)
 
+    def _repr_html_(self) -> str:
+        from hlokit.formats.text.printer import describe_as_html
+
+        return describe_as_html(self)
+
     def __repr__(self) -> str:
         return f"<Computation {self.name}, {len(self)} instructions>"

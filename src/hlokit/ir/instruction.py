@@ -215,6 +215,11 @@ class Instruction:
 
         return describe_instruction(self)
 
+    def _repr_html_(self) -> str:
+        from hlokit.formats.text.printer import describe_as_html
+
+        return describe_as_html(self)
+
     def __repr__(self) -> str:
         return f"<Instruction {self.name} = {self.shape} {self.opcode}>"
 

@@ -220,6 +220,11 @@ class Module:
 
         return to_text(self)
 
+    def _repr_html_(self) -> str:
+        from hlokit.formats.text.printer import describe_as_html
+
+        return describe_as_html(self)
+
     def __repr__(self) -> str:
         count = sum(map(len, self._computations))
         return f"<Module {self.name}, {len(self._computations)} computations, {count} instructions>"

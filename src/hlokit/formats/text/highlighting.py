@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import html
 from typing import Any, ClassVar
 
+from pygments import highlight
+from pygments.formatters.html import HtmlFormatter
 from pygments.lexer import RegexLexer, bygroups, words
 from pygments.token import Comment, Keyword, Name, Number, Punctuation, String, Text, Whitespace
 
+from hlokit.errors import shorten
 from hlokit.formats.text.scanner import COMMENT, STRING, WORD
 from hlokit.ir.element_type import ELEMENT_TYPES
 
 _END = r"(?![\w.-])"
 _SECTIONS = "HloModule ENTRY ROOT FileNames FunctionNames FileLocations StackFrames".split()
+_MOST_LINES = 1000
+_MOST_OPEN_LINES = 60
 
 
 class HloLexer(RegexLexer):
@@ -43,3 +49,15 @@ class HloLexer(RegexLexer):
     @staticmethod
     def analyse_text(text: str) -> float:
         return float(text.lstrip().startswith("HloModule "))
+
+
+def as_html(summary: str, text: str) -> str:
+    """A long text starts folded, and is cut short."""
+    lines = text.rstrip().splitlines()
+    shown = [shorten(line, 300) for line in lines[:_MOST_LINES]]
+    if len(lines) > _MOST_LINES:
+        shown.append(f"// {len(lines) - _MOST_LINES} more lines")
+    formatter = HtmlFormatter(noclasses=True, nobackground=True, prestyles="overflow: auto")
+    body = highlight("\n".join(shown), HloLexer(), formatter)
+    state = " open" if len(lines) <= _MOST_OPEN_LINES else ""
+    return f"<details{state}><summary>{html.escape(summary)}</summary>{body}</details>"

@@ -10,9 +10,9 @@ from hlokit.errors import HloError
 from hlokit.formats.text import arrangement
 from hlokit.formats.text.attribute_printer import WRITERS, format_aliases
 from hlokit.formats.text.instruction_printer import InstructionPrinter, unindent_braces
-from hlokit.formats.text.memo import without_collector
 from hlokit.formats.text.print_options import PrintOptions
 from hlokit.formats.text.shape_printer import describe_shape, format_shape
+from hlokit.ir.collector import without_collector
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.metadata import FileLocation, StackFrameIndex
@@ -21,6 +21,7 @@ from hlokit.ir.op import Attribute, Kind
 from hlokit.ir.strings import quote
 
 __all__ = [
+    "describe_as_html",
     "describe_computation",
     "describe_instruction",
     "describe_shape",
@@ -29,6 +30,7 @@ __all__ = [
     "to_text",
 ]
 
+_TYPICAL_LINE = 100
 _MOST_REPEATED = 1 << 30  # characters of bodies printed inside their callers
 
 
@@ -49,6 +51,18 @@ def describe_computation(computation: Computation) -> str:
 def describe_instruction(instruction: Instruction) -> str:
     printer = _describer()
     return printer.lines([instruction], printer.names, "", None)[0]
+
+
+def describe_as_html(subject: Module | Computation | Instruction) -> str:
+    """For a notebook: a summary, over highlighted text without bulky constants and metadata."""
+    from hlokit.formats.text.highlighting import as_html
+
+    options = PrintOptions(print_metadata=False, print_backend_config=False)
+    if isinstance(subject, Module):
+        text = format_module(subject, options, as_xla=False)
+    else:
+        text = str(subject)
+    return as_html(repr(subject)[1:-1], text)
 
 
 def _describer() -> InstructionPrinter:
@@ -84,16 +98,21 @@ def format_module(module: Module, options: PrintOptions, *, as_xla: bool) -> str
 
 def _print_bodies(printer: InstructionPrinter, computations: Sequence[Computation]) -> None:
     """Callees first, so that each is at hand when its callers are printed."""
+    sizes: dict[Computation, tuple[int, int]] = {}  # lines, and roughly how many characters
     total = 0
     for computation in computations:
+        lines, characters = len(computation), _TYPICAL_LINE * len(computation)
         for instruction in computation:
             for called in instruction.called_computations:
-                if called not in printer.bodies:
+                if called not in sizes:
                     message = f"'{called.name}' calls itself, so it cannot be printed in full"
                     raise HloError(message, **instruction.locate())
-                total += len(printer.bodies[called])
-        if total > _MOST_REPEATED:
+                lines += sizes[called][0]
+                characters += sizes[called][1] + 2 * sizes[called][0]
+        sizes[computation] = lines, characters
+        if (total := total + characters) > _MOST_REPEATED:
             raise HloError("with every called computation in full, the text would pass 1 GiB")
+    for computation in computations:
         order = arrangement.instruction_order(computation)
         printer.bodies[computation] = printer.computation(computation, order, nested=True)
 
