@@ -106,3 +106,9 @@ def test_a_plain_mistake_does_not():
 def test_tuples_may_nest_as_deep_as_readers_allow():
     shape = "(" * 199 + "f32[]" + ")" * 199
     assert errors_of(module_text(f"r = {shape} copy(<{shape}>)")) == []
+
+
+def test_callers_that_differ_only_in_the_signature_they_call_are_each_checked():
+    lines = (f"{name}_ = f32[2] call(<f32[2]>), to_apply={name}" for name in ("flip", "shrink"))
+    text = module_text(*lines, "plain = f32[2] call(p0), to_apply=flip")
+    assert [error.instruction for error in errors_of(text)] == ["shrink_"]

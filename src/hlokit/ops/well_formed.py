@@ -108,7 +108,7 @@ def check_form(instruction: Instruction) -> None:
     if count not in op.arity:
         wanted = op.arity.start if len(op.arity) == 1 else f"{op.arity.start} or more"
         raise breach("operand-count", "the number of operands", wanted, count)
-    attributes = instruction.attributes
+    attributes = instruction._attributes
     for name in _required(op):
         if name not in attributes:
             raise refusal("attribute-missing", f"the attribute '{name}' is missing")
@@ -125,9 +125,7 @@ def check_attribute(attribute: Attribute, value: Any) -> None:
         return
     if kind in _TESTS and not _TESTS[kind](value):
         raise breach("attribute-type", attribute.name, kind.value, repr(value))
-    if kind in (Kind.SHAPE, Kind.SHAPES):
-        check_shape(value if kind is Kind.SHAPE else Shape.tuple_of(value))
-    elif attribute.choices:
+    if attribute.choices:
         for each in value if kind is Kind.CHOICES else (value,):
             if each not in attribute.choices:
                 raise breach("attribute-type", attribute.name, " or ".join(attribute.choices), each)
@@ -143,6 +141,10 @@ _Test = Callable[[Any], bool]
 
 def _integer(value: Any) -> bool:
     return type(value) is int or isinstance(value, Integral)
+
+
+def _possible_shape(value: Any) -> bool:
+    return isinstance(value, Shape) and bool(check_shape(value))
 
 
 def _a(kind: Any) -> _Test:
@@ -166,8 +168,8 @@ _TESTS: dict[Kind, _Test] = {
     Kind.STRING: _a(str),
     Kind.CHOICE: _a(str),
     Kind.CHOICES: _tuple_of(_a(str)),
-    Kind.SHAPE: _a(Shape),
-    Kind.SHAPES: _tuple_of(_a(Shape)),
+    Kind.SHAPE: _possible_shape,
+    Kind.SHAPES: _tuple_of(_possible_shape),
     Kind.PROGRAM_SHAPE: _a(ProgramShape),
     Kind.LITERAL: _a(Literal),
     Kind.COMPUTATION: _a(Computation),

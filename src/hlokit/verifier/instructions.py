@@ -6,12 +6,14 @@ attribute dicts, so most instructions of a real module repeat one that has alrea
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 
 from hlokit.errors import VerifyError
 from hlokit.ir.computation import Computation
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
+from hlokit.ir.shape import Shape
 from hlokit.ops import expect
 from hlokit.ops.inference import check_instruction
 from hlokit.ops.well_formed import check_form, check_shape, shape_verdict
@@ -19,48 +21,104 @@ from hlokit.verifier import remarks, shardings, structure
 from hlokit.verifier.audit import Audit
 from hlokit.verifier.old_forms import legacy_hint
 
+_Key = tuple[object, ...]
+_shape_of = operator.attrgetter("shape")
+
 
 def check(audit: Audit) -> None:
     structure.check_module(audit)
-    passed: set[tuple[object, ...]] = set()
-    callers: list[Instruction] = []
+    walk = _Walk(audit)
     for computation in audit.module.computations:
-        callers += _walk(computation, audit, passed)
-    # A caller's rule reads the signatures of computations, so those are checked first.
-    named = [each for each in callers if _apply(_check_callees, each, audit)]
-    structure.check_recursion(audit, named)
-    for each in named:
-        key = (each.op, id(each._attributes), each.shape, *[o.shape for o in each._operands])
-        if audit.broken and not audit.broken.isdisjoint(each.called_computations):
-            audit.broken.add(each)
-        elif key in passed or _apply(_check_rules, each, audit):
-            passed.add(key)
-            audit.sound[each.op.opcode].append(each)
+        walk.computation(computation)
+    walk.finish()
 
 
-def _walk(
-    computation: Computation, audit: Audit, passed: set[tuple[object, ...]]
-) -> list[Instruction]:
-    """Checks a computation, but for its instructions that call others, which it returns."""
-    listed, sound = computation.instructions, audit.sound
-    if not structure.check_graph(audit, computation, listed):
-        audit.broken.add(computation)
-        return []
-    callers, parameters = [], []
-    for each in listed:
-        op = each.op
-        if op.calls:
-            callers.append(each)
-            continue
-        if op.opcode == "parameter":
-            parameters.append(each)
-        key = (op, id(each._attributes), each.shape, *[o.shape for o in each._operands])
-        if key in passed or _apply(_check_rules, each, audit):
-            passed.add(key)
+class _Walk:
+    def __init__(self, audit: Audit) -> None:
+        self.audit = audit
+        self.passed: set[_Key] = set()
+        # Of the sound computations so far: all that a caller's rule sees of them.
+        self.signatures: dict[object, tuple[Shape, ...]] = {}
+        self.early_callers: list[Instruction] = []
+
+    def computation(self, computation: Computation) -> None:
+        audit, passed, listed = self.audit, self.passed, computation.instructions
+        if not structure.check_graph(audit, computation, listed):
+            audit.broken.add(computation)
+            return
+        sound, parameters = audit.sound, []
+        for each in listed:
+            op = each.op
+            if op.calls:
+                self._caller(each)
+                continue
+            if op.opcode == "parameter":
+                parameters.append(each)
+            key = (op, id(each._attributes), each.shape, *map(_shape_of, each._operands))
+            if key not in passed:
+                if not self._passes(each, self._by_value(each)):
+                    continue
+                passed.add(key)
             sound[op.opcode].append(each)
-    if not (audit.broken.isdisjoint(parameters) and structure.check_numbers(audit, parameters)):
-        audit.broken.add(computation)
-    return callers
+        if audit.broken.isdisjoint(parameters) and structure.check_numbers(audit, parameters):
+            parameters.sort(key=lambda parameter: parameter._attributes["number"])
+            self.signatures[computation] = (*map(_shape_of, parameters), computation.root.shape)
+        else:
+            audit.broken.add(computation)
+
+    def _caller(self, caller: Instruction) -> None:
+        key = self._by_value(caller)
+        if key not in self.passed and not self._knows_callees(caller):
+            self.early_callers.append(caller)
+        elif self._passes(caller, key):
+            self.audit.sound[caller.op.opcode].append(caller)
+
+    def _knows_callees(self, caller: Instruction) -> bool:
+        try:
+            return all(each in self.signatures for each in caller.called_computations)
+        except TypeError:  # what it names is not a computation
+            return False
+
+    def _by_value(self, instruction: Instruction) -> _Key:
+        """A key that many share, though each has its own channel, number or reducer."""
+        op, attributes = instruction.op, instruction._attributes
+        if "literal" in attributes:  # hashing its data would cost more than its rule
+            return (instruction,)
+        for name in ("channel_id", "number"):
+            if type(value := attributes.get(name)) is int and value > 1:
+                attributes = {**attributes, name: 1}  # the rules ask only that it be positive
+        try:
+            values = map(self.signatures.get, attributes.values(), attributes.values())
+            return (
+                op,
+                instruction.shape,
+                *map(_shape_of, instruction._operands),
+                *attributes,
+                *values,
+            )
+        except TypeError:  # a value that cannot be hashed, and so is of the wrong type
+            return (instruction,)
+
+    def _passes(self, instruction: Instruction, key: _Key) -> bool:
+        if key not in self.passed:
+            if not _apply(_check_rules, instruction, self.audit):
+                return False
+            self.passed.add(key)
+        return True
+
+    def finish(self) -> None:
+        """Checks those that came before what they call. Without one there is no recursion."""
+        audit = self.audit
+        if not self.early_callers:
+            return
+        early = [each for each in self.early_callers if _apply(_check_callees, each, audit)]
+        late = [each for listed in audit.sound.values() for each in listed if each.op.calls]
+        structure.check_recursion(audit, late + early)
+        for each in early:
+            if not audit.broken.isdisjoint(each.called_computations):
+                audit.broken.add(each)
+            elif _apply(_check_rules, each, audit):
+                audit.sound[each.opcode].append(each)
 
 
 def _check_callees(instruction: Instruction, audit: Audit) -> None:
@@ -95,6 +153,8 @@ def _check_rules(instruction: Instruction, audit: Audit) -> None:
     if ElementType.BUFFER in check_shape(instruction.shape).element_types:
         audit.has_buffers = True
     check_instruction(instruction, mixed_precision=audit.mixed_precision)
-    if instruction._attributes:
+    attributes = instruction._attributes
+    if "sharding" in attributes:
         shardings.check(instruction, audit.module["num_partitions"])
+    if "origin" in attributes or "result_accuracy" in attributes:
         remarks.check(instruction)

@@ -20,7 +20,7 @@ from hlokit.formats.proto.instructions import (
 from hlokit.formats.proto.residue import restore_residue, take_residue
 from hlokit.formats.proto.schema import Message, decode, encode, message_class
 from hlokit.formats.proto.shapes import write_program_shape
-from hlokit.formats.text.memo import without_collector
+from hlokit.ir.collector import without_collector
 from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction

@@ -1,13 +1,10 @@
-"""Two aids to speed that reading and printing share."""
+"""A cache that reading and printing share."""
 
 from __future__ import annotations
 
-import functools
-import gc
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import TypeVar
 
-Arguments = ParamSpec("Arguments")
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
@@ -21,19 +18,3 @@ class Memo(dict[Key, Value]):
     def __missing__(self, key: Key) -> Value:
         value = self[key] = self._compute(key)
         return value
-
-
-def without_collector(work: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
-    """Pauses the garbage collector, which would search a growing module again and again."""
-
-    @functools.wraps(work)
-    def paused(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Value:
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            return work(*arguments, **keywords)
-        finally:
-            if was_enabled:
-                gc.enable()
-
-    return paused

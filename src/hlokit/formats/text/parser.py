@@ -6,10 +6,10 @@ import warnings
 
 from hlokit.errors import HloWarning
 from hlokit.formats.text.legacy import Dialects
-from hlokit.formats.text.memo import without_collector
 from hlokit.formats.text.pasted import clean
 from hlokit.formats.text.scanner import Scanner
 from hlokit.formats.text.shape_reader import read_shape
+from hlokit.ir.collector import without_collector
 from hlokit.ir.module import Module
 from hlokit.ir.shape import Shape
 from hlokit.ir.source import Source
