@@ -33,6 +33,12 @@ class Literal(NamedTuple):
         data = value.astype(shape.element_type.dtype, copy=False).tobytes()
         return Literal(shape, data, (), value.shape if shape.dynamic else ())
 
+    @staticmethod
+    def elided(shape: Shape) -> Literal:
+        """A literal whose data was left out."""
+        parts = shape.tuple_shapes if shape.is_tuple else ()
+        return Literal(shape, None, tuple(map(Literal.elided, parts)))
+
     @property
     def is_elided(self) -> bool:
         if self.shape.is_array:

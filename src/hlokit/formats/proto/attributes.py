@@ -93,10 +93,6 @@ def _newer_or_older(name: str, old_name: str, convert: Callable[[Any], Any]) -> 
     return Binding((name, old_name), read, lambda value, _: {name: value})
 
 
-def _elided(shape: Shape) -> Literal:
-    return Literal(shape, None, tuple(map(_elided, shape.tuple_shapes)) if shape.is_tuple else ())
-
-
 def _has_data(literal: Literal) -> bool:
     return literal.data is not None or any(map(_has_data, literal.elements))
 
@@ -112,7 +108,7 @@ def _read_literal(stored: Stored) -> Literal | None:
 
     shape = stored.instruction.shape if stored.instruction.opcode == "constant" else None
     if not stored.proto.HasField("literal"):
-        return _elided(shape) if shape else None
+        return Literal.elided(shape) if shape else None
     literal = read_literal(memoryview(stored.proto.literal), shape)
     stored.proto.ClearField("literal")  # or the search for unknown fields would copy it
     return _with_shape(literal, shape) if shape else literal

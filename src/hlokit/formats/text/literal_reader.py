@@ -32,7 +32,7 @@ def read_literal(
 ) -> Literal:
     """The data of a literal whose shape is known. `read_part` reads the parts of a tuple."""
     if scanner.maybe(_ELIDED):
-        return _elided(shape)
+        return Literal.elided(shape)
     if shape.is_tuple:
         scanner.expect("(", f"to start a literal of {shape}")
         elements = []
@@ -71,10 +71,6 @@ def read_shaped_literal(scanner: Scanner) -> Literal:
 
 def _within(size: int, bound: int) -> bool:
     return 0 <= size <= bound
-
-
-def _elided(shape: Shape) -> Literal:
-    return Literal(shape, None, tuple(map(_elided, shape.tuple_shapes)) if shape.is_tuple else ())
 
 
 def _in_bulk(scanner: Scanner, element_type: ElementType, sizes: tuple[int, ...]) -> bytes | None:
