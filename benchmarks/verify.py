@@ -24,7 +24,7 @@ def ratio(path: Path) -> float:
         VERDICTS.clear()  # the one thing that a verification leaves for the next
         hlokit.verify(module, allow_mixed_precision=True)
 
-    return show(path.name[:56], *race(verify, lambda: hlokit.parse(text)))
+    return show(path.name[:56], *race(verify, lambda: hlokit.parse(text), rounds=5))
 
 
 def main(*names: str) -> int:

@@ -44,7 +44,6 @@ for _opcodes, _rule in {
     "acos acosh asin asinh atanh cosh cosine sine sinh tan tanh": _on(FLOAT | COMPLEX),
     "exponential exponential-minus-one log log-plus-one logistic rsqrt sqrt": _on(FLOAT | COMPLEX),
     "exp2 log2": _on(FLOAT | COMPLEX),
-    "exp2 log2": _on(FLOAT | COMPLEX),
     "cbrt ceil erf floor round-nearest-afz round-nearest-even": _on(FLOAT),
     "count-leading-zeros popcnt": _on(INTEGER),
     "not": _on(PRED | INTEGER),
