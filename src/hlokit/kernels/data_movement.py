@@ -185,27 +185,26 @@ def _bitcast(instruction: Instruction) -> Function:
     written, read = (each.layout or Layout.default(each.rank) for each in (source, target))
     order, back = written.minor_to_major[::-1], inverse(read.minor_to_major[::-1])
     stored = tuple(target.dimensions[axis] for axis in read.minor_to_major[::-1])
-    tiled = bool(written.tiles and read.tiles)
+    tiled = bool(written.tiles and read.tiles and target.size)
     if source.element_type is target.element_type and source.size == target.size and not tiled:
         function = _reordering(order, source.dimensions, stored)
         return function if back == sorted(back) else lambda x: function(x).transpose(back)
     source_bits, target_bits = _stored_bits(source, target), _stored_bits(target, source)
 
     def bitcast(array: Array) -> Array:
-        memory = np.asarray(array).transpose(order)
+        memory, places = np.asarray(array).transpose(order), None
         if tiled:
-            memory = _tiled(memory, written.tiles)
+            padded = _tiled(memory, written.tiles)
+            numbers = _tiled(np.arange(1, target.size + 1).reshape(stored), read.tiles)
+            # Tiles that give two sizes cannot be how this memory is laid out.
+            if padded.size * source_bits == numbers.size * target_bits:
+                memory, places = padded, np.argsort(numbers, axis=None)[-target.size :]
         flat = reinterpret(memory, source_bits, target.element_type, target_bits)
-        numbers = (
-            _tiled(np.arange(1, target.size + 1).reshape(stored), read.tiles) if tiled else None
-        )
-        places = None if numbers is None else np.argsort(numbers, axis=None)[-target.size :]
-        if flat.size < (target.size if places is None else places.max(initial=-1) + 1):
+        if flat.size < target.size:
             message = f"'{instruction.name}': {source} has too few bytes to be read as {target}"
             raise RunError(message, **instruction.locate())
-        return (
-            flat[slice(target.size) if places is None else places].reshape(stored).transpose(back)
-        )
+        flat = flat[: target.size] if places is None else flat[places]
+        return flat.reshape(stored).transpose(back)
 
     return bitcast
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.value import Array, Value, leaves
+from hlokit.ir.value import Array, Value
 from hlokit.kernels.blocks import BLOCK, CHECKPOINT, blocks, compact, expand, in_parallel
 from hlokit.kernels.conversion import convert, scaled_to_size
 from hlokit.kernels.lifting import Lifted, lift, lift_trace
@@ -92,10 +92,9 @@ def build_reduction(
         return total
 
     def fold(lines: Array) -> Array:
-        total: Array
         if length <= 12:  # NumPy would start a loop for each of many short lines
             first, *others = (lines[(..., *at)] for at in np.ndindex(inner))
-            total = first.astype(dtype)
+            total: Array = first.astype(dtype)
             for each in others:
                 ufunc(total, each, out=total, dtype=dtype)
             return total
@@ -103,8 +102,8 @@ def build_reduction(
         along_memory = lines[(0,) * len(kept)].flags.c_contiguous
         if not along_memory and lines.dtype != dtype and lines.size <= 4 * BLOCK:
             lines = lines.astype(dtype)
-        total = ufunc.reduce(lines, last_axes, dtype if along_memory else monoid.dtype_for(length))
-        return total
+        wide = dtype if along_memory else monoid.dtype_for(length)
+        return np.asarray(ufunc.reduce(lines, last_axes, wide))
 
     def large(array: Array, init: Array) -> Array:
         lines, result = array.transpose(*kept, *axes), np.empty(outer, dtype)
@@ -153,7 +152,7 @@ def running_totals(combine: Lifted, arrays: Sequence[Array]) -> list[Array]:
 def _scan(instruction: Instruction, called: Called) -> Function:
     (axis,), shape = instruction["dimensions"], instruction.shape
     count = len(instruction.operands) - instruction["num_carries"]
-    parts = [leaf for _, leaf in shape.leaves()]
+    parts = shape.tuple_shapes if shape.is_tuple else (shape,)
     outputs = parts[: len(parts) - instruction["num_carries"]]
     length = [*(each.shape for each in instruction.operands[:count]), *outputs][0].dimensions[axis]
     direction = slice(None, None, -1 if instruction["is_reverse"] else 1)
@@ -161,7 +160,7 @@ def _scan(instruction: Instruction, called: Called) -> Function:
     def lines(array: Array) -> Array:
         return np.moveaxis(array, axis, 0)[direction]
 
-    if length and (at_once := _cumulative(instruction, called, count, length)):
+    if length and count and (at_once := _cumulative(instruction, called, count, length)):
 
         def cumulative(*operands: Array) -> Value:
             totals = at_once([lines(each) for each in operands[:count]], operands[count:])
@@ -172,6 +171,7 @@ def _scan(instruction: Instruction, called: Called) -> Function:
 
     body = called.runner(called.computation)
     parameters = [each.shape for each in called.computation.parameters]
+    returns_tuple = called.computation.root.shape.is_tuple
 
     def scan(*operands: Value) -> Value:
         results = [np.empty(each.dimensions, each.element_type.dtype) for each in outputs]
@@ -180,11 +180,12 @@ def _scan(instruction: Instruction, called: Called) -> Function:
         for at in range(length):
             checkpoint(instruction)
             arguments = (*[each[at] for each in sources], *carries)
-            values = tuple(leaves(body(*map(retyped, arguments, parameters))))
+            returned = body(*map(retyped, arguments, parameters))
+            values = returned if returns_tuple else (returned,)
             for target, value in zip(targets, values):
                 target[at] = value
             carries = values[len(targets) :]
-        return packed([*results, *carries], shape)
+        return retyped((*results, *carries) if shape.is_tuple else results[0], shape)
 
     return scan
 
@@ -194,7 +195,7 @@ def _cumulative(
 ) -> Callable[[list[Array], Sequence[Array]], list[Array]] | None:
     """For a scan whose outputs are its carries, and which may be regrouped."""
     traced = trace(called.computation)
-    if traced is None or count != instruction["num_carries"] or not count:
+    if traced is None or not count == instruction["num_carries"] == len(traced.parameters) / 2:
         return None
     elements, carries = traced.parameters[:count], traced.parameters[count:]
     if traced.results[:count] != traced.results[count:]:

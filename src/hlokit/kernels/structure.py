@@ -38,7 +38,8 @@ def _constant(instruction: Instruction) -> Function:
 
 @kernel("tuple")
 def _tuple(instruction: Instruction) -> Function:
-    return lambda *elements: elements
+    given = Shape.tuple_of(each.shape for each in instruction.operands)
+    return _passing(lambda *elements: elements, given, instruction.shape)
 
 
 @kernel("get-tuple-element")

@@ -1,0 +1,63 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from support.kernels import array, assert_same, integers, op
+
+MATRICES = "lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+
+
+@pytest.mark.parametrize(
+    ("element_type", "bound"), [("s8", 128), ("s32", 2**15), ("s32", 2**31), ("s64", 2**63)]
+)
+def test_integer_products_are_exact_and_wrap(element_type, bound):
+    x, y = (integers(element_type, (50, 50), -bound, bound, seed) for seed in (0, 1))
+    assert_same(op(element_type, "dot", x, y, attributes=MATRICES), x @ y)
+
+
+def test_narrow_operands_are_summed_in_the_type_of_the_result():
+    x = np.full((1, 300), -128, np.int8)
+    assert_same(op("s32[1,1]", "dot", x, x.T, attributes=MATRICES), [[300 * 128 * 128]])
+    ones = array("bf16", np.ones((1, 1024)))
+    assert_same(op("bf16[1,1]", "dot", ones, ones.T, attributes=MATRICES), [[1024]])
+
+
+def test_an_empty_sum_is_zero():
+    x = np.zeros((2, 0), np.float32)
+    assert_same(op("f32[2,2]", "dot", x, x.T, attributes=MATRICES), np.zeros((2, 2)))
+
+
+@pytest.mark.parametrize("weights_first", [False, True])
+def test_large_weights_are_not_widened_whole(weights_first):
+    x, weights = integers("bf16", (2, 5, 256)), integers("bf16", (3, 256, 2, 3000))
+    expected = np.einsum(
+        "bmk,gkbn->bmgn", x.astype(np.float32), weights.astype(np.float32), optimize=True
+    )
+    sides = [
+        (x, "batch_dims={0}", "contracting_dims={2}"),
+        (weights, "batch_dims={2}", "contracting_dims={1}"),
+    ]
+    if weights_first:
+        sides, expected = sides[::-1], expected.transpose(0, 2, 3, 1)
+    attributes = ", ".join(
+        f"{name}_{each}" for name, side in zip(("lhs", "rhs"), sides) for each in side[1:]
+    )
+    tracemalloc.start()
+    try:
+        result = op(
+            f"f32{list(expected.shape)}", "dot", sides[0][0], sides[1][0], attributes=attributes
+        )
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (result == expected).all()
+    assert peak < weights.nbytes
+
+
+def test_ragged_dot_gives_zeros_past_the_last_group():
+    x, y = np.ones((4, 1), np.float32), np.float32([[[2]], [[3]], [[4]]])
+    attributes = "lhs_contracting_dims={1}, rhs_contracting_dims={1}, lhs_ragged_dims={0}, "
+    attributes += "rhs_group_dims={0}"
+    result = op("f32[4,1]", "ragged-dot", x, y, np.int32([1, 0, 2]), attributes=attributes)
+    assert_same(result, [[2], [4], [4], [0]])
