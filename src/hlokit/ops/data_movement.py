@@ -9,7 +9,7 @@ from hlokit.ir.op import Attribute, Kind, Printed
 from hlokit.ir.shape import Layout, Shape
 from hlokit.ops import expect
 from hlokit.ops.registry import DIMENSIONS, at_least, declare, declared
-from hlokit.ops.shapes import S32, array, extents, others, resized, widest
+from hlokit.ops.shapes import S32, array, extents, others, resized, retyped, widest
 
 _S32_MAX = 2**31 - 1
 
@@ -34,6 +34,8 @@ def _broadcast(instruction: Instruction) -> Shape:
     parts = extents(stated)
     for dimension, extent in zip(instruction["dimensions"], extents(operand)):
         parts[dimension] = extent
+    if operand.element_type is stated.element_type and parts == extents(stated):
+        return stated
     return array(operand.element_type, parts)
 
 
@@ -48,7 +50,7 @@ def _reshape(instruction: Instruction) -> Shape:
         if rest and operand.size % rest == 0:
             stated = resized(stated, free, operand.size // rest, dynamic=not operand.is_static)
     expect.size(f"the number of elements in the result, from {operand}", stated.size, operand.size)
-    return stated.with_element_type(operand.element_type)
+    return retyped(stated, operand.element_type)
 
 
 @declare("dynamic-reshape", at_least(1))
@@ -58,7 +60,7 @@ def _dynamic_reshape(instruction: Instruction) -> Shape:
     for at, size in enumerate(sizes, 1):
         expect.compatible(f"operand {at}", size, S32)
     expect.size(f"the number of elements in the result, from {operand}", stated.size, operand.size)
-    return stated.with_element_type(operand.element_type)
+    return retyped(stated, operand.element_type)
 
 
 # What it means depends on layouts, so XLA checks it only where the verifier is told to mind them.

@@ -53,16 +53,18 @@ def resized(shape: Shape, dimension: int, size: int, *, dynamic: bool | None = N
 def merged(shapes: Sequence[Shape], element_type: ElementType) -> Shape:
     """The first of several arrays of equal dimensions, dynamic wherever any of them is."""
     first = shapes[0]
-    dynamic = tuple(map(any, zip(*[shape.dynamic for shape in shapes if shape.dynamic])))
-    if element_type is first.element_type and dynamic == first.dynamic:
+    if element_type is first.element_type and shapes.count(first) == len(shapes):
         return first
+    dynamic = tuple(map(any, zip(*[shape.dynamic for shape in shapes if shape.dynamic])))
     return retyped(Shape(first.element_type, first.dimensions, dynamic, first.layout), element_type)
 
 
 def retyped(shape: Shape, element_type: ElementType) -> Shape:
     """With another element type. How the old one was packed does not carry over."""
+    if element_type is shape.element_type:
+        return shape
     layout = shape.layout
-    if layout and layout.element_size_in_bits and element_type is not shape.element_type:
+    if layout and layout.element_size_in_bits:
         layout = layout._replace(element_size_in_bits=0)
     return Shape(element_type, shape.dimensions, shape.dynamic, layout)
 
