@@ -1,11 +1,9 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import hlokit
-from support.kernels import assert_same, integers, op
+from support.kernels import assert_same, integers, op, with_peak
 
 WINDOW = "window={size=3x3 pad=1_1x1_1}"
 
@@ -40,12 +38,9 @@ def test_large_convolutions(features_first, groups, inputs, outputs):
 def test_no_whole_patch_matrix_is_made():
     x, w = np.ones((1, 200, 200, 16), np.float32), np.ones((3, 3, 16, 4), np.float32)
     attributes = f"{WINDOW}, dim_labels=b01f_01io->b01f"
-    tracemalloc.start()
-    try:
-        result = op("f32[1,200,200,4]", "convolution", x, w, attributes=attributes)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    result, peak = with_peak(
+        lambda: op("f32[1,200,200,4]", "convolution", x, w, attributes=attributes)
+    )
     assert result[0, :2, 0, 0].tolist() == [4 * 16, 6 * 16]
     assert peak < 3 * x.nbytes
 

@@ -1,9 +1,7 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 
-from support.kernels import array, assert_same, integers, op
+from support.kernels import array, assert_same, integers, op, with_peak
 
 MATRICES = "lhs_contracting_dims={1}, rhs_contracting_dims={0}"
 
@@ -43,14 +41,11 @@ def test_large_weights_are_not_widened_whole(weights_first):
     attributes = ", ".join(
         f"{name}_{each}" for name, side in zip(("lhs", "rhs"), sides) for each in side[1:]
     )
-    tracemalloc.start()
-    try:
-        result = op(
+    result, peak = with_peak(
+        lambda: op(
             f"f32{list(expected.shape)}", "dot", sides[0][0], sides[1][0], attributes=attributes
         )
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    )
     assert (result == expected).all()
     assert peak < weights.nbytes
 

@@ -1,5 +1,7 @@
 """Running one op on the NumPy tier."""
 
+import tracemalloc
+
 import numpy as np
 
 import hlokit
@@ -69,3 +71,13 @@ def assert_same(actual, expected):
             np.signbit(actual[actual == 0]), np.signbit(expected[actual == 0])
         )
     np.testing.assert_array_equal(actual, expected)
+
+
+def with_peak(work):
+    """The result, and the most bytes that a second call held. The first one does the imports."""
+    work()
+    tracemalloc.start()
+    try:
+        return work(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
