@@ -18,7 +18,7 @@ from hlokit.formats.text.print_options import PrintOptions
 from hlokit.formats.text.printer import format_module
 
 # XLA's presets drop these. Here that takes an option of its own.
-_KEEP_ALL = {
+_KEEP_ALL: dict[str, Any] = {
     "print_large_constants": True,
     "print_only_essential_constants": False,
     "print_control_dependencies": True,

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from hlokit.errors import ParseError, VerifyError, shorten, suggestion
+from hlokit.formats.text.memo import Memo
 from hlokit.formats.text.scanner import Scanner
 from hlokit.ir.computation import Computation
 from hlokit.ir.copying import map_calls
@@ -17,6 +18,7 @@ from hlokit.ir.shape import OMITTED, Shape
 from hlokit.ops import OPS
 
 BRANCHES = ("true_computation", "false_computation")
+_MOST_LEAVES = 1 << 22
 _MOST_SUGGESTED = 5000  # candidates for a misspelt name: comparing each is slow
 # XLA's parser passes over the shape written for these, and takes the one that follows.
 _CORRECTED = {*"add-dependency after-all infeed outfeed recv recv-done send send-done".split()}
@@ -46,6 +48,7 @@ class Body:
     def __init__(self, assembly: Assembly, *, makes_parameters: bool = False) -> None:
         self.assembly = assembly
         self.makes_parameters = makes_parameters  # of the operands of a lone instruction
+        self.parameter_count = 0
         self.named: dict[str, Instruction] = {}
         self.instructions: list[Instruction] = []
         self.root: Instruction | None = None
@@ -54,14 +57,14 @@ class Body:
         self._unnamed: list[Instruction] = []
 
     def define(self, instruction: Instruction, is_root: object = False) -> None:
-        first = self.named.setdefault(instruction.name, instruction)
-        if first is not instruction:
+        if first := self.named.get(instruction.name):
             raise self.assembly.repeated(f"'{first.name}' is already defined", first, instruction)
         if is_root:
             if self.root is not None:
                 message = f"the ROOT is already '{self.root.name}'"
                 raise self.assembly.repeated(message, self.root, instruction)
             self.root = instruction
+        self.named[instruction.name] = instruction
         self.instructions.append(instruction)
 
     def add_unnamed(self, instruction: Instruction) -> Instruction:
@@ -165,6 +168,8 @@ class Assembly:
             return warnings
         from hlokit.ops.inference import infer_shape
 
+        # A few lines of tuples of tuples can imply a shape of any size.
+        leaves: Memo[Shape, int] = Memo(lambda s: sum(map(leaves.__getitem__, s.tuple_shapes)) or 1)
         for each in module.instructions():
             if (written := each.shape) is not OMITTED and each.op.opcode not in corrected:
                 continue
@@ -175,6 +180,9 @@ class Assembly:
                     continue  # the verifier's to report
                 message = f"cannot infer the shape of '{each.name}': {error.message}"
                 raise self.scanner.error(message, each.position) from None
+            if leaves[shape] > _MOST_LEAVES:
+                message = f"the shape of '{each.name}' would hold over {_MOST_LEAVES} arrays"
+                raise self.scanner.error(message, each.position)
             if shape.plain is not written.plain:
                 each.shape = shape
                 if written is not OMITTED:

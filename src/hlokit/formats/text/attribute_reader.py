@@ -49,11 +49,11 @@ def read_verbatim(scanner: Scanner) -> str:
 
 
 def read_string_map(scanner: Scanner, read: Reader | None = None) -> tuple[tuple[str, str], ...]:
-    pairs = scanner.listed(lambda _: (scanner.key(), (read or _string_or_json)(scanner)))
+    pairs = scanner.listed(lambda _: (scanner.key(), (read or read_string_or_json)(scanner)))
     return tuple(sorted(dict(pairs).items()))
 
 
-def _string_or_json(scanner: Scanner) -> str:
+def read_string_or_json(scanner: Scanner) -> str:
     return scanner.bracketed() if scanner.sees("{") else scanner.string()
 
 
@@ -267,6 +267,6 @@ _READERS: dict[Kind, Reader] = {
     Kind.STATISTICS: _statistics,
     Kind.ORIGIN: _origin,
     Kind.STRING_MAP: read_string_map,
-    Kind.BACKEND_CONFIG: _string_or_json,
+    Kind.BACKEND_CONFIG: read_string_or_json,
     Kind.TEXT: read_verbatim,
 }

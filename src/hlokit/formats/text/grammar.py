@@ -53,7 +53,7 @@ _COMPUTATION_ATTRIBUTES = {
 }
 # The newest XLA prints these, and the op records do not describe them: they are carried as text.
 _CARRIED = {
-    *("collective-reduce", "dot-general", "fma", "shuffle"),
+    *("collective-reduce", "dot-general", "shuffle"),
     *("dot.sparsity_config", "dot.block_scaling_config", "convolution.block_scaling_config"),
 }
 _LENIENT = " (--lenient, or lenient=True, carries it through)"
@@ -137,7 +137,7 @@ class Grammar:
         """All after the opening brace."""
         scanner = self.scanner
         body = Body(self.assembly)
-        self.instructions(body)
+        self.instructions(body, start)
         if not body.instructions:
             raise scanner.expected("an instruction")
         if not scanner.eat("}"):
@@ -150,12 +150,11 @@ class Grammar:
             async_shorthand.expand(self.assembly, computation)
         return computation
 
-    def instructions(self, body: Body) -> None:
+    def instructions(self, body: Body, start: int) -> None:
         scanner = self.scanner
-        start = -1
         while True:
             # The line path looks at a whole line, so it gets one try for each.
-            if start < 0 or scanner.text.find("\n", start, scanner.at) >= 0:
+            if scanner.text.find("\n", start, scanner.at) >= 0:
                 self._lines.read(scanner, body)
             if scanner.sees("}") or scanner.done:
                 return
@@ -251,10 +250,11 @@ class Grammar:
             return body.add_unnamed(self.operation(body, None, start, nested=True))
         at = scanner.at
         if shape and body.makes_parameters:
-            number = sum(each.opcode == "parameter" for each in body.instructions)
+            number = body.parameter_count
             name = f"_{number}" if scanner.sees((",", ")")) else scanner.name("an operand")
             if name not in body.named:
                 body.define(parameter(name, number, shape, at))
+                body.parameter_count += 1
         else:
             name = scanner.name("an operand")
         operand = body.refer(name, at)

@@ -8,17 +8,16 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from hlokit.formats.text.assembly import BRANCHES
 from hlokit.formats.text.async_shorthand import NEVER_WRAPPED, WRAPPED_NAME, start_of
 from hlokit.formats.text.attribute_printer import WRITERS
-from hlokit.formats.text.assembly import BRANCHES
 from hlokit.formats.text.elements import decode
 from hlokit.formats.text.literal_printer import ELIDED, format_constant
 from hlokit.formats.text.memo import Memo
 from hlokit.formats.text.print_options import PrintOptions
 from hlokit.formats.text.shape_printer import format_shape, numbered_list
-from hlokit.formats.text.sharding_printer import format_sharding, spaced
+from hlokit.formats.text.sharding_printer import format_sharding, listed_in_full, spaced
 from hlokit.ir.computation import Computation
-from hlokit.ir.devices import ListedGroups
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.literal import Literal
@@ -61,14 +60,18 @@ class InstructionPrinter:
         self.renamed: Mapping[Any, str] = {}
         self.names: dict[Instruction, str] = Memo(self.name)
         self.bodies: dict[Computation, str] = {}  # of callees, where they are printed in full
-        self._shapes = Memo(lambda s: format_shape(s, layout=options.include_layout_in_shapes))
-        self._result_shapes = Memo(lambda s: f"{self._shapes[s]} " * options.print_result_shape)
+        self._shapes = Memo[Shape, str](
+            lambda s: format_shape(s, layout=options.include_layout_in_shapes)
+        )
+        self._result_shapes = Memo[Shape, str](
+            lambda s: f"{self._shapes[s]} " * options.print_result_shape
+        )
         self._plans = Memo(self._plan)
         named = options.print_operand_names or options.canonicalize_instruction_names
         self._only_names = named and not options.print_operand_shape
         notable = _is_notable if as_xla else bool
         self._has_metadata: Callable[[str], bool] = notable if options.print_metadata else "".__eq__
-        self._plain_shapes = Memo(lambda shape: format_shape(shape, layout=False))
+        self._plain_shapes = Memo[Shape, str](lambda shape: format_shape(shape, layout=False))
         self._wrapped = Memo(self._find_wrapped)
         self._starts: dict[Instruction, Instruction | None] = {}
         self._cache: dict[Op, dict[int, tuple[str, str, str, str]]] = defaultdict(dict)
@@ -252,7 +255,7 @@ class InstructionPrinter:
         if kind is Kind.SHARDING:
             return f", sharding={format_sharding(value, metadata=options.print_metadata)}"
         if kind is Kind.REPLICA_GROUPS and options.print_full_replica_group_list:
-            value = ListedGroups(value.groups)
+            value = listed_in_full(value)
         return f", {name}={WRITERS[kind](value)}"
 
     def _calls(self, op: Op, name: str, value: Any) -> str:

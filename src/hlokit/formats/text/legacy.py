@@ -13,7 +13,7 @@ from typing import Any
 
 from hlokit.errors import ParseError
 from hlokit.formats.text.assembly import Reference, parameter
-from hlokit.formats.text.attribute_reader import read_string_map, read_verbatim
+from hlokit.formats.text.attribute_reader import read_string_map, read_string_or_json, read_verbatim
 from hlokit.formats.text.grammar import Grammar
 from hlokit.formats.text.literal_reader import (
     ELEMENT,
@@ -24,7 +24,11 @@ from hlokit.formats.text.literal_reader import (
 from hlokit.formats.text.metadata_reader import read_metadata
 from hlokit.formats.text.scanner import SPACE, WORD, Scanner
 from hlokit.formats.text.shape_reader import read_bare_array, read_shape
-from hlokit.formats.text.sharding_reader import read_sharding, read_sharding_parts
+from hlokit.formats.text.sharding_reader import (
+    read_leaf_sharding,
+    read_sharding,
+    read_sharding_parts,
+)
 from hlokit.ir.computation import Computation
 from hlokit.ir.devices import ListedGroups
 from hlokit.ir.element_type import ElementType
@@ -38,8 +42,12 @@ from hlokit.ir.sharding import Sharding
 from hlokit.ops import OPS
 
 _COMPARISONS = {
-    **{"equal-to": "EQ", "not-equal-to": "NE", "greater-than": "GT", "less-than": "LT"},
-    **{"greater-than-or-equal-to": "GE", "less-than-or-equal-to": "LE"},
+    "equal-to": "EQ",
+    "not-equal-to": "NE",
+    "greater-than": "GT",
+    "less-than": "LT",
+    "greater-than-or-equal-to": "GE",
+    "less-than-or-equal-to": "LE",
 }
 _OPCODES = {
     **dict.fromkeys(_COMPARISONS, "compare"),
@@ -71,6 +79,7 @@ _SPARSE_LAYOUT = re.compile(r"sparse\{[0-9]+\}")
 _SPARSE_DATA = re.compile(rf"\{{{SPACE}(?:\[|[0-9]+{SPACE}:)")
 _ARRAY_SHAPE = re.compile(r"[a-z]\w*\[")
 _TUPLE_SHAPE = re.compile(r"[( ]*[a-z]\w*\[[0-9,]*\](?:\{[0-9,]*\})?[,)]")
+_TILE_SHAPE = re.compile(r"\{\s*(?=[a-z]\w*\[[0-9,]*\])(?!mesh)")
 _PACKED = re.compile(r"[{\s]*[01]{2}")
 _BETWEEN_DIGITS = re.compile(r"(?<=[01])(?=[01])")
 _UNQUOTED = re.compile(rf"{WORD}|{ELEMENT.pattern}")
@@ -148,20 +157,26 @@ class Dialects(Grammar):
             found[modern] = value
 
     def value(self, scanner: Scanner, attribute: Attribute) -> Any:
-        if attribute.kind not in _OLD_VALUES:
-            return super().value(scanner, attribute)
+        if attribute.kind is Kind.SHARDING:
+            return read_sharding(scanner, self._sharding)
+        if attribute.kind is Kind.STRING_MAP:
+            return read_string_map(scanner, self._frontend_value)
+        return super().value(scanner, attribute)
+
+    def _sharding(self, scanner: Scanner) -> Sharding:
         start = scanner.at
-        try:
-            return super().value(scanner, attribute)
-        except ParseError as error:
-            read, form = _OLD_VALUES[attribute.kind]
-            scanner.at = start
-            try:
-                value = read(scanner)
-            except ParseError:
-                raise error from None
-        self._note(scanner, attribute.name, form, start)
-        return value
+        if not scanner.maybe(_TILE_SHAPE):
+            return read_leaf_sharding(scanner)
+        self._note(scanner, "sharding", "the tile shape in a sharding is ignored", scanner.at)
+        read_shape(scanner)
+        return read_sharding_parts(scanner, start)
+
+    def _frontend_value(self, scanner: Scanner) -> str:
+        if not (match := scanner.maybe(_UNQUOTED)):
+            return read_string_or_json(scanner)
+        form = "an unquoted frontend attribute is read as a string"
+        self._note(scanner, "frontend_attributes", form, match.start())
+        return match[0]
 
     def metadata(self, scanner: Scanner) -> Metadata:
         start = scanner.at
@@ -243,33 +258,6 @@ def _sparse(scanner: Scanner, shape: Shape) -> Literal:
     return Literal(shape, bytes(data))
 
 
-def _sharding_with_tile_shape(scanner: Scanner) -> Sharding:
-    start = scanner.at
-    scanner.expect("{")
-    if scanner.peek(_ARRAY_SHAPE):
-        read_shape(scanner)
-    return read_sharding_parts(scanner, start)
-
-
-def _unquoted(scanner: Scanner) -> str:
-    return match[0] if (match := scanner.maybe(_UNQUOTED)) else scanner.string()
-
-
-_OLD_VALUES: dict[Kind, tuple[Callable[[Scanner], Any], str]] = {
-    Kind.SHARDING: (
-        lambda scanner: read_sharding(scanner, _sharding_with_tile_shape),
-        "the tile shape in a sharding is ignored",
-    ),
-    Kind.STRING_MAP: (
-        lambda scanner: read_string_map(scanner, _unquoted),
-        "an unquoted frontend attribute is read as a string",
-    ),
-}
-
-
-# Each upgrade below changes an instruction in place, and names the old form if it found one.
-
-
 def upgrade(module: Module) -> dict[str, int | None]:
     """Mends the forms that would be mistakes today. Gives a warning, and a place, for each kind."""
     found: dict[str, int | None] = {}
@@ -277,6 +265,9 @@ def upgrade(module: Module) -> dict[str, int | None]:
         if form := _UPGRADES.get(instruction.opcode, _implicit_broadcast)(instruction):
             found.setdefault(f"old HLO: {form}", instruction.position)
     return found
+
+
+# Each upgrade below changes an instruction in place, and names the old form if it found one.
 
 
 def _new(

@@ -37,7 +37,9 @@ _LINE = re.compile(
     r"([^\n]*+)[ \t\r\n]*+(?=[%\w}])",
     re.ASCII,
 )
-_HEADING = re.compile(rf"%?({WORD}) (?:\(([^\n>]*)\) -> ([^\n]+) )?\{{\r?\n *+(?=[%\w])", re.ASCII)
+_HEADING = re.compile(
+    rf"%?({WORD}) (?:\(([^\n>]*)\) -> ((?:[^\n ]++| (?!\{{))++) )?\{{\r?\n *+(?=[%\w])", re.ASCII
+)
 _PARAMETER_NAME = re.compile(rf"(?:^|, ){WORD}: ")
 _NEXT_ATTRIBUTE = re.compile(r", (?=[a-z_]+=)")
 _METADATA = re.compile(rf"({PLAIN_METADATA})\}}(?=, backend_config=|\r?$)")
@@ -55,7 +57,7 @@ class Lines:
     ) -> None:
         self._read_attributes = read_attributes
         self._computations = computations
-        self._shapes = Memo(lambda text: _whole(text, read_shape))
+        self._shapes: Memo[str, Shape] = Memo(lambda text: _whole(text, read_shape))
         self._signatures = Memo(self._new_signature)
         self._attributes = Memo(self._new_attributes)
         self._pieces = Memo(self._read_piece)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable, Iterator
 
@@ -19,10 +18,10 @@ ELEMENT = re.compile(
     r"(?![\w.])|true|false"
 )
 _ELIDED = re.compile(rf"\{{{SPACE}\.\.\.{SPACE}\}}")
-_REAL_BODY = re.compile(r"\{[-+0-9.a-z{}, \n\r\t/*=]*\}(?=\s*(?:\)|\Z))")
+_ORDINARY = re.compile(r"[-+0-9.a-zE{}(), \n\r\t/*=]*")
 _COMMENT = re.compile(COMMENT)
-_BRACES_AND_COMMAS = dict.fromkeys(set(range(128)) - set(b"{},"))
-_NO_BRACES = str.maketrans("{}", "  ")
+_ONLY_PUNCTUATION = dict.fromkeys(set(range(128)) - set(b"{}(),"))
+_NO_BRACKETS = str.maketrans("{}()", "    ")
 _CHUNK = 1 << 20
 _LAYOUT_THEN_DATA = re.compile(rf"\w+\[[^\]]*\]\{{[^{{}}]*\}}{SPACE}[^,)}}\s]")
 
@@ -35,7 +34,7 @@ def read_literal(
         return Literal.elided(shape)
     if shape.is_tuple:
         scanner.expect("(", f"to start a literal of {shape}")
-        elements = []
+        elements: list[Literal] = []
         for part in shape.tuple_shapes:
             if elements:
                 scanner.expect(",", f"and the next element of {shape}")
@@ -75,23 +74,26 @@ def _within(size: int, bound: int) -> bool:
 
 def _in_bulk(scanner: Scanner, element_type: ElementType, sizes: tuple[int, ...]) -> bytes | None:
     """The data, if its braces and commas are exactly those of the shape and all else is sound."""
-    if element_type.is_complex or not (match := scanner.peek(_REAL_BODY)):
+    if not sizes or 0 in sizes or not scanner.sees("{"):
         return None
-    body = _COMMENT.sub(" ", match[0]) if "/" in match[0] else match[0]
-    if not sizes or not 0 < math.prod(sizes) <= len(body):
+    # No row is empty, so the first place where every brace closes is the end.
+    end = re.compile(rf"\}}(?:\s*\}}){{{len(sizes) - 1}}}").search(scanner.text, scanner.at)
+    if not end or not _ORDINARY.fullmatch(scanner.text, scanner.at, end.end()):
         return None
-    skeleton = ""
+    body = scanner.text[scanner.at : end.end()]
+    body = _COMMENT.sub(" ", body) if "/" in body else body
+    skeleton = "(,)" * element_type.is_complex
     for size in reversed(sizes):
         if (len(skeleton) + 1) * size > len(body):
             return None
         skeleton = f"{{{(skeleton + ',') * (size - 1)}{skeleton}}}"
-    if body.translate(_BRACES_AND_COMMAS) != skeleton:
+    if body.translate(_ONLY_PUNCTUATION) != skeleton:
         return None
     try:
-        data = b"".join(encode(texts, element_type) for texts in _chunks(body))
+        data = b"".join(encode(texts, element_type.component) for texts in _chunks(body))
     except ValueError:
         return None
-    scanner.move(match.end())
+    scanner.move(end.end())
     return data
 
 
@@ -101,7 +103,7 @@ def _chunks(body: str) -> Iterator[list[str]]:
     while start < len(body):
         if (end := body.find(",", start + _CHUNK)) < 0:
             end = len(body)
-        yield body[start:end].translate(_NO_BRACES).split(",")
+        yield body[start:end].translate(_NO_BRACKETS).split(",")
         start = end + 1
 
 

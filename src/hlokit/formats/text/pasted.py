@@ -10,13 +10,14 @@ from array import array
 from collections.abc import Sequence
 
 from hlokit.formats.text.scanner import SPACE, WORD
+from hlokit.ir.strings import from_bytes
 
 _STARTS_AS_HLO = re.compile(
     rf"{SPACE}(?:HloModule\s+%?{WORD}(?!:? +[A-Za-z]+ [a-z])|ENTRY\s|ROOT\s|FileNames\s"
     rf"|%?{WORD}{SPACE}(?:\{{|\((?:\)|{WORD}:)|=(?!=| ?r?[\"'])))"
 )
 _REPR = re.compile(r"""\s*(?:Out\[\d+\]:\s*)?b?(["'])(?!\1)(?=[^\n]*\\n)([^\n]*)\1\s*""")
-_ESCAPE = re.compile(r"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|.)")
+_ESCAPE = re.compile(r"""(?:\\x[0-9a-f]{2})+|\\(?:u(?!d[89a-f])[0-9a-f]{4}|[nrt\\'"])""")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
 _FENCED = re.compile(r"""(?:^[ \t]*(```|~~~)[^\n]*|(\"\"\"|''')\\?)(?s:(.*?))(?:\1|\2|\Z)""", re.M)
 _LOG_PREFIX = re.compile(
@@ -31,6 +32,8 @@ _VISIBLE = re.compile(r"[^\n]+")
 
 def clean(text: str) -> tuple[str, Sequence[int]]:
     """The text to parse, and unless its positions are those of `text`, where each one is there."""
+    if text.startswith("\ufeff"):
+        text = f" {text[1:]}"
     text, offsets = _unquote(text)
     for step in (_unfence, _unlog, _untitle):
         if _STARTS_AS_HLO.match(text):
@@ -49,12 +52,15 @@ def _unquote(text: str) -> tuple[str, Sequence[int]]:
     pieces, offsets = [], array("q")
     at, end = whole.span(2)
     for escape in _ESCAPE.finditer(text, at, end):
-        code = escape[0][1:]
-        character = chr(int(code[1:], 16)) if len(code) > 1 else _ESCAPED.get(code)
-        if character is not None:
-            pieces += [text[at : escape.start()], character]
-            offsets.extend(range(at, escape.start() + 1))
-            at = escape.end()
+        if escape[0][1] == "x":
+            data = bytes.fromhex(escape[0].replace("\\x", ""))
+            is_bytes = text[whole.start(1) - 1] == "b"
+            meaning = from_bytes(data) if is_bytes else data.decode("latin-1")
+        else:
+            meaning = _ESCAPED.get(escape[0][1]) or chr(int(escape[0][2:], 16))
+        pieces += [text[at : escape.start()], meaning]
+        offsets.extend(range(at, escape.start() + len(meaning)))
+        at = escape.end()
     offsets.extend(range(at, end + 1))
     return "".join([*pieces, text[at:end]]), offsets
 

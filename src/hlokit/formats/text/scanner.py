@@ -19,15 +19,14 @@ Item = TypeVar("Item")
 WORD = r"[A-Za-z_][A-Za-z0-9_.-]*+"
 STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 COMMENT = r"//[^\n\r]*+|/\*(?s:.*?)\*/"
-_BLANK = "[ \t\n\r\f\v\u00a0\u2000-\u200b\u202f\u205f\u3000\ufeff]*+"
-SPACE = rf"{_BLANK}(?:(?>{COMMENT}){_BLANK})*+"
+SPACE = rf"\s*+(?:(?>{COMMENT})\s*+)*+"  # Unicode's, so also the spaces of web pages
 INT64_MAX = 2**63 - 1
 _MOST_ZEROS = 1 << 30
 
 _skip = re.compile(SPACE).match
 _WORD = re.compile(WORD)
 _NAME = re.compile(rf"%?({WORD})")
-_KEY = re.compile(rf"({WORD}){_BLANK}=")
+_KEY = re.compile(rf"({WORD})\s*=")
 _INTEGER = re.compile(r"-?[0-9]++(?![.eE][0-9+-])")
 _INTEGERS = re.compile(r"\{([0-9]{1,18}(?:, ?[0-9]{1,18})*+)\}")
 _STRING = re.compile(STRING + "|" + STRING.replace('"', "'"))
@@ -148,7 +147,7 @@ class Scanner:
 
     def listed(self, item: Callable[[Scanner], Item], brackets: str = "{}") -> tuple[Item, ...]:
         """Items between brackets, with commas between them."""
-        opening, closing = brackets
+        opening, closing = brackets[0], brackets[1]
         self.expect(opening)
         items = []
         while not self.eat(closing):

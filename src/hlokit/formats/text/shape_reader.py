@@ -42,7 +42,7 @@ def read_shape(scanner: Scanner, *, fill_layout: bool = True) -> Shape:
     element_type = ElementType.BUFFER if scanner.eat("b") else ElementType.TUPLE
     scanner.descend("tuples")
     scanner.expect("(")
-    parts = []
+    parts: list[Shape] = []
     while not scanner.eat(")"):
         if parts and not scanner.eat(","):
             raise scanner.expected("',' or ')'")
@@ -81,7 +81,7 @@ def read_bare_array(scanner: Scanner) -> Shape:
     for bound, _ in dimensions:
         if (size := size * max(bound, 1)) > INT64_MAX:
             raise scanner.error("the size of this shape does not fit in a 64-bit integer", start)
-    return Shape(element_type, *map(tuple, zip(*dimensions)))
+    return Shape(element_type, tuple(n for n, _ in dimensions), tuple(d for _, d in dimensions))
 
 
 def _array(scanner: Scanner, fill_layout: bool) -> Shape:

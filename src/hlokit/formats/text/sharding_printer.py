@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
+from hlokit.errors import HloError
 from hlokit.formats.text.shape_printer import commas, numbered_list
-from hlokit.ir.devices import AxisRef, Devices, Iota, IotaGroups, Mesh, MeshGroups, ReplicaGroups
+from hlokit.ir.devices import (
+    AxisRef,
+    Devices,
+    Iota,
+    IotaGroups,
+    ListedGroups,
+    Mesh,
+    MeshGroups,
+    ReplicaGroups,
+)
 from hlokit.ir.sharding import NamedSharding, Sharding
 from hlokit.ir.strings import quote
+
+_MOST_LISTED = 1 << 20
 
 
 def braced(items: Iterable[object]) -> str:
@@ -24,6 +37,18 @@ def format_replica_groups(groups: ReplicaGroups) -> str:
     if isinstance(groups, MeshGroups):
         return f"{_mesh(groups.mesh)} {braced(_axes(groups.mesh, groups.axes))}"
     return braced(map(braced, groups.groups))
+
+
+def listed_in_full(groups: ReplicaGroups) -> ListedGroups:
+    if isinstance(groups, ListedGroups):
+        return groups
+    if isinstance(groups, IotaGroups):
+        sizes = groups.iota.reshape_dims
+    else:
+        sizes = tuple(size for _, size in groups.mesh.axes)
+    if math.prod(max(size, 1) for size in sizes) > _MOST_LISTED:
+        raise HloError(f"replica groups of over {_MOST_LISTED} devices cannot be listed in full")
+    return ListedGroups(groups.groups)
 
 
 def format_sharding(sharding: Sharding, *, metadata: bool = True) -> str:

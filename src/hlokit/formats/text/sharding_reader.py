@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Callable
@@ -49,7 +50,7 @@ def read_replica_groups(scanner: Scanner) -> ReplicaGroups:
 
 
 def read_sharding(scanner: Scanner, leaf: Callable[[Scanner], Sharding] | None = None) -> Sharding:
-    leaf = leaf or _leaf
+    leaf = leaf or read_leaf_sharding
     start = scanner.at
     scanner.expect("{", "to start a sharding")
     is_tuple = scanner.sees(("{", "}"))
@@ -57,7 +58,7 @@ def read_sharding(scanner: Scanner, leaf: Callable[[Scanner], Sharding] | None =
     return Sharding("tuple", elements=scanner.listed(leaf)) if is_tuple else leaf(scanner)
 
 
-def _leaf(scanner: Scanner) -> Sharding:
+def read_leaf_sharding(scanner: Scanner) -> Sharding:
     start = scanner.at
     scanner.expect("{", "to start a sharding")
     return _named(scanner) if scanner.sees(_MESH) else read_sharding_parts(scanner, start)
@@ -179,7 +180,13 @@ def _axis(scanner: Scanner, mesh: Mesh) -> AxisRef:
 
 
 def _axes(scanner: Scanner, mesh: Mesh) -> tuple[AxisRef, ...]:
-    return scanner.listed(lambda _: _axis(scanner, mesh))
+    start = scanner.at
+    axes = scanner.listed(lambda _: _axis(scanner, mesh))
+    spans = sorted((axis, *(part or (1, mesh.axes[axis][1]))) for axis, part in axes)
+    for (axis, before, size), (other, after, _) in itertools.pairwise(spans):
+        if axis == other and (after == before or after % (before * size)):
+            raise scanner.error(f"these parts of the axis {mesh.axes[axis][0]!r} overlap", start)
+    return axes
 
 
 def _dimension(scanner: Scanner, mesh: Mesh) -> DimensionSharding:

@@ -9,6 +9,7 @@ import bisect
 import functools
 import math
 import re
+from itertools import pairwise
 
 from hlokit.ir.element_type import ElementType
 
@@ -36,7 +37,7 @@ class SmallFloat:
         if self._saturates or not self._has_minus_zero:
             specials = []
         self._finite = self._sign - len(specials)
-        self._midpoints = [(a + b) / 2 for a, b in zip(sizes, sizes[1 : self._finite + 1])]
+        self._midpoints = [(a + b) / 2 for a, b in pairwise(sizes[: self._finite + 1])]
         self.values = sizes[: self._finite] + specials
         self.values += [-each for each in self.values]
         if not self._has_minus_zero:
