@@ -8,6 +8,7 @@ import numpy as np
 
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Array
+from hlokit.kernels.conversion import convert
 from hlokit.kernels.custom_calls.registry import built_in
 from hlokit.kernels.random import threefry
 from hlokit.kernels.registry import Function, Runner
@@ -16,6 +17,26 @@ from hlokit.kernels.registry import Function, Runner
 @built_in("cu_threefry2x32", "cu_threefry2x32_ffi", "hip_threefry2x32", "hip_threefry2x32_ffi")
 def _threefry(instruction: Instruction, runner: Runner) -> Function:
     return threefry
+
+
+@built_in("cpu_lgamma_ffi", "cu_lgamma_ffi", "hip_lgamma_ffi")
+def _lgamma(instruction: Instruction, runner: Runner) -> Function:
+    from scipy.special import gammaln
+
+    # SciPy gives -inf at -inf, where C and JAX give inf.
+    return _in_f64(lambda x: np.where(np.isinf(x), np.inf, gammaln(x)), instruction)
+
+
+@built_in("cpu_digamma_ffi", "cu_digamma_ffi", "hip_digamma_ffi")
+def _digamma(instruction: Instruction, runner: Runner) -> Function:
+    from scipy.special import digamma
+
+    return _in_f64(digamma, instruction)
+
+
+def _in_f64(function: Function, instruction: Instruction) -> Function:
+    element_type = instruction.shape.element_type
+    return lambda x: convert(np.asarray(function(x.astype(np.float64))), element_type)
 
 
 @built_in("dynamic_ducc_fft")
