@@ -48,10 +48,12 @@ def _entry(lines: list[str], root: str) -> str:
 
 
 def by_hand(module: hlokit.Module) -> bool:
-    """What a user's pass does: a new instruction in the place of each match."""
+    """What a user's pass does: new instructions in the place of each match."""
     builder = hlokit.Builder(module.entry)
     for match in hlokit.Pattern("sine", "x").find_all(module.entry):
-        module.entry.replace(match.instruction, builder.cosine(match["x"]))
+        module.entry.replace(
+            match.instruction, builder.abs(builder.negate(builder.cosine(match["x"])))
+        )
     return True
 
 

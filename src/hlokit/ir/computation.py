@@ -14,6 +14,8 @@ from hlokit.ir.shape import ProgramShape
 if TYPE_CHECKING:
     from hlokit.ir.module import Module
 
+_MAX_PUSHES = 256
+
 
 class Computation:
     """Instructions in their listed order, which in a scheduled module is the schedule.
@@ -117,14 +119,16 @@ class Computation:
         for predecessor in predecessors:
             self.require(predecessor)
         instruction.name = self._name_pool().claim(instruction.name)
+        # Numbered now, it lies just after its operands. Numbered later, it would lie after
+        # everything, and each use of it would upset the numbers.
+        depths = self._depth_index()
+        depths[instruction] = 1 + max((depths[each] for each in predecessors), default=0)
         instruction._parent = self
         self._instructions[instruction] = None
         if self._successors is not None:
             self._successors[instruction] = {}
             for predecessor in predecessors:
                 self._successors[predecessor][instruction] = None
-        if (depths := self._depths) is not None:
-            depths[instruction] = 1 + max((depths[each] for each in predecessors), default=0)
         return instruction
 
     def remove(self, instruction: Instruction) -> None:
@@ -217,12 +221,16 @@ class Computation:
     def _deepen(self, user: Instruction) -> None:
         if (depths := self._depths) is None:
             return
-        floor = max(depths[each] for each in user.predecessors())
-        if depths[user] > floor:
-            return
-        depths[user] = floor + 1
-        if any(depths[each] <= floor + 1 for each in self._edges()[user]):
-            self._depths = None  # no gap left here: number afresh when next asked
+        pending = [(user, max(depths[each] for each in user.predecessors()))]
+        for _ in range(_MAX_PUSHES):
+            each, floor = pending.pop()
+            if depths[each] <= floor:
+                depths[each] = floor + 1
+                waiting = self._edges()[each]
+                pending += [(later, floor + 1) for later in waiting if depths[later] <= floor + 1]
+            if not pending:
+                return
+        self._depths = None  # no gap is near: number afresh when next asked
 
     def _depends_on(self, later: Instruction, earlier: Iterable[Instruction]) -> bool:
         """Whether `later` is one of `earlier`, or waits for one."""
