@@ -15,7 +15,7 @@ from hlokit.ir.shape import ProgramShape, Shape
 _Node = TypeVar("_Node", Module, Computation, Instruction)
 
 # They say where an instruction came from, not what it does.
-_PROVENANCE = frozenset({"origin", "statistics", "proto_fields", "origin_recovery_table"})
+PROVENANCE = frozenset({"origin", "statistics", "proto_fields", "origin_recovery_table"})
 
 
 def structurally_equal(a: _Node, b: _Node, *, layouts: bool = True) -> bool:
@@ -41,7 +41,7 @@ class Structure:
             return self._number(node)
         if not node.computations:
             return None
-        header = {name: node[name] for name in MODULE_ATTRIBUTES if name not in _PROVENANCE}
+        header = {name: node[name] for name in MODULE_ATTRIBUTES if name not in PROVENANCE}
         signature = header["entry_computation_layout"] or node.entry.program_shape
         header["entry_computation_layout"] = ProgramShape(
             tuple(map(self._shape, signature.parameters)), self._shape(signature.result)
@@ -55,7 +55,7 @@ class Structure:
         attributes = frozenset(
             (name, self._value(op.attributes[name].kind, value))
             for name, value in instruction._attributes.items()
-            if name not in _PROVENANCE and value != op.defaults.get(name)
+            if name not in PROVENANCE and value != op.defaults.get(name)
         )
         return op.opcode, self._shape(instruction.shape), attributes
 

@@ -13,6 +13,7 @@ from hlokit.ir.literal import Literal
 from hlokit.ir.module import Module
 from hlokit.ir.shape import ProgramShape, Shape
 from hlokit.ir.sweep import sweep
+from hlokit.passes.pruning import prune
 from hlokit.passes.rewriting import dropping_orphans, make
 
 _Narrow = dict[Instruction, tuple[Shape, ...]]
@@ -47,6 +48,7 @@ def widen_floats(module: Module) -> bool:
         _set_apart(module, narrow, kept, set(wide))
         for computation in wide:
             _widen_computation(computation, narrow)
+        prune(module, only_fusions=True)
     if layout := module["entry_computation_layout"]:
         parameters = tuple(map(widen, layout.parameters))
         module["entry_computation_layout"] = ProgramShape(parameters, widen(layout.result))

@@ -61,6 +61,15 @@ def test_a_result_needs_a_buffer_of_its_own(result):
     assert "'r' lacks a copy" in reason(RESULT=result)
 
 
+def test_a_dot_that_xla_would_have_upcast():
+    text = """HloModule m, is_scheduled=true
+    ENTRY e {
+      x = s8[3] parameter(0)
+      ROOT d = s64[] dot(x, x), lhs_contracting_dims={0}, rhs_contracting_dims={0}
+    }"""
+    assert "mixed or narrow" in unfinished(hlokit.parse(text), "cpu")[0]
+
+
 def test_what_another_compiler_left():
     for_gpu = 'copy(x), backend_config={"operation_queue_id":"0"}'
     assert "for a GPU" in reason(RESULT=for_gpu)

@@ -21,7 +21,6 @@ from hlokit.errors import HloError, HloWarning, RunError
 from hlokit.formats.proto.modules import to_proto
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
-from hlokit.ir.value import Value
 from hlokit.isolation import RejectedError
 
 Passes = Literal["auto", "all", "required"]

@@ -14,6 +14,7 @@ from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
+from hlokit.ops.elementwise import is_total_order
 from hlokit.verifier import verify
 
 _CONTROL_FLOW = ("call", "while", "conditional")
@@ -39,10 +40,31 @@ def unfinished(module: Module, platform: str) -> tuple[str, Instruction | None] 
     for each in (each for computation in sequential for each in computation):
         if (maker := _made_for(each)) and not _is_on(maker, platform):
             return f"it was optimized for a {maker.upper()}", each
-        if platform == "cpu" and each.opcode not in _UNFUSED_ON_CPU:
-            return f"XLA:CPU leaves no {each.opcode} outside a fusion", each
+        if platform == "cpu" and (leftover := _left_for_cpu_passes(each)):
+            return f"XLA:CPU leaves no {leftover}", each
     if sharer := missing_copy(module, sequential):
         return f"'{sharer.name}' lacks a copy, so two values would share a buffer", sharer
+    return None
+
+
+def _left_for_cpu_passes(instruction: Instruction) -> str | None:
+    opcode = instruction.opcode
+    if opcode not in _UNFUSED_ON_CPU:
+        return f"{opcode} outside a fusion"
+    shapes = [each.shape for each in (instruction, *instruction.operands)]
+    if opcode in ("dot", "convolution"):
+        first, *others = {shape.element_type for shape in shapes}
+        if others or (first.is_float and first.bits < 32):
+            return f"{opcode} of mixed or narrow types outside a fusion"
+    if opcode == "fft" and any(shape is not shape.plain for shape in shapes):
+        return "fft that is not row-major"
+    if opcode == "sort":
+        compares = (each for each in instruction["to_apply"] if each.opcode == "compare")
+        if any(
+            each.operands[0].shape.element_type.is_float
+            for each in filter(is_total_order, compares)
+        ):
+            return "comparison in total order"
     return None
 
 
