@@ -12,6 +12,7 @@ import re
 from hlokit.backends.partitioning import is_exit
 from hlokit.ir.computation import Computation
 from hlokit.ir.module import Module
+from hlokit.ir.sharding import Sharding
 from hlokit.passes.bitcast_expander import bitcast_expander
 from hlokit.passes.dce import dce
 from hlokit.passes.defuser import defuser
@@ -49,9 +50,18 @@ def stub_of(module: Module) -> Module:
 
 
 def uses_shardy(module: Module) -> bool:
+    for each in module.instructions():
+        # From jaxlib 0.12 on it shows in named shardings, and not in frontend attributes.
+        if any(part.named for part in _sharding_parts(each)):
+            return True
     inner = (each["frontend_attributes"] for each in module.instructions())
     names = (name for pairs in (module["frontend_attributes"], *inner) for name, _ in pairs)
     return any(name.startswith("xla.sdy.") and name != "xla.sdy.sharding_rule" for name in names)
+
+
+def _sharding_parts(instruction: Instruction) -> tuple[Sharding, ...]:
+    sharding = instruction["sharding"]
+    return (sharding.elements or (sharding,)) if sharding else ()
 
 
 def partitions_needed(module: Module) -> int:
@@ -62,6 +72,8 @@ def partitions_needed(module: Module) -> int:
     meshes = _MESH.findall(dict(module["frontend_attributes"]).get("xla.sdy.meshes", ""))
     sizes = [map(int, _AXIS_SIZE.findall(mesh)) for mesh in meshes]
     tilings = [
-        each["sharding"].tile_dimensions for each in module.instructions() if each["sharding"]
+        [size for _, size in part.named.mesh.axes] if part.named else part.tile_dimensions
+        for each in module.instructions()
+        for part in _sharding_parts(each)
     ]
     return max(map(math.prod, [*sizes, *tilings]), default=1)

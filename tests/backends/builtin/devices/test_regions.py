@@ -30,6 +30,17 @@ def test_a_region_written_in_line():
     assert hlokit.run(module_of(IN_LINE), X).tolist() == [53, 74, 51, 72]
 
 
+def test_shardy_with_named_shardings_on_the_instructions():
+    rows, columns = (f"{{mesh['a'=2], [{axes}]}}" for axes in ("{'a'}, {}", "{}, {'a'}"))
+    module = module_of(f"""x = s32[2,2] parameter(0)
+        tiled = s32[2,2] custom-call(x), custom_call_target="Sharding", sharding={rows}
+        shard = s32[1,2] custom-call(tiled), custom_call_target="xla.sdy.GlobalToLocalShape"
+        ROOT whole = (s32[2,2], s32[1,4]) custom-call(shard, shard),
+            custom_call_target="xla.sdy.LocalToGlobalShape", sharding={{{rows}, {columns}}}""")
+    results = hlokit.run(module, X.reshape(2, 2))
+    assert [each.tolist() for each in results] == [[[1, 2], [3, 4]], [[1, 2, 3, 4]]]
+
+
 def test_only_the_region_runs_on_every_device():
     seen = []
     options = hlokit.RunOptions(observer=lambda each, _, result: seen.append((each.name, result)))

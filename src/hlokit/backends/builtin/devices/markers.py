@@ -33,11 +33,15 @@ def partitions_of(module: Module, markers: Sequence[Instruction]) -> int:
 
 def _shardings(module: Module, marker: Instruction) -> list[Sharding | None]:
     """Of each whole array."""
-    if marker["custom_call_target"].startswith("SPMD"):
-        holders = marker.operands if is_entrance(marker) else [marker]
-        return [each["sharding"] for each in holders]
     attributes = dict(marker["frontend_attributes"])
-    text = attributes.get(f"xla.sdy.{'in' if is_entrance(marker) else 'out'}_shardings", "")
+    text = attributes.get(f"xla.sdy.{'in' if is_entrance(marker) else 'out'}_shardings")
+    if text is None:  # GSPMD, and Shardy from jaxlib 0.12 on, use the instructions' own shardings
+        return [
+            sharding.elements[at] if sharding and at < len(sharding.elements) else sharding
+            for holder in (marker.operands if is_entrance(marker) else [marker])
+            for sharding in [holder["sharding"]]
+            for at, _ in enumerate(holder.shape.leaves())
+        ]
     manual = read_axes(attributes.get("xla.sdy.manual_axes", ""))
     try:
         return [Sharding("named", named=each) for each in read_shardings(text, module, manual)]
