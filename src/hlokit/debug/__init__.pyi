@@ -11,3 +11,10 @@ from .tracing import Timing as Timing
 from .tracing import Traced as Traced
 from .tracing import profile as profile
 from .tracing import trace as trace
+from .costs.counting import Cost as Cost
+from .costs.counting import Stats as Stats
+from .costs.counting import stats as stats
+from .difference.changes import Change as Change
+from .difference.comparing import Diff as Diff
+from .difference.comparing import diff as diff
+from .drawing.viewing import view as view

@@ -1,0 +1,1 @@
+"""What a module costs, told from its shapes alone."""

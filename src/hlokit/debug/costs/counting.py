@@ -1,0 +1,216 @@
+"""`stats`: the costs of a module's instructions, each times how often it runs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hlokit.backends.partitioning import communicates
+from hlokit.debug.costs import work
+from hlokit.debug.costs.memory import RUN_IN_TURN, peak_memory
+from hlokit.debug.costs.trips import trip_count
+from hlokit.errors import HloError
+from hlokit.ir.collector import without_collector
+from hlokit.ir.computation import Computation
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.metadata import Frame
+from hlokit.ir.module import Module
+from hlokit.ir.shape import ProgramShape, Shape
+from hlokit.ops import OPS
+
+
+class Cost(NamedTuple):
+    """Of all the executions of an instruction or a source line, in one run of the module."""
+
+    executions: int
+    flops: int
+    transcendentals: int
+    bytes_moved: int
+    share: float  # the mean of its shares of the module's arithmetic and of its bytes moved
+
+
+@dataclass(frozen=True, repr=False)
+class Stats:
+    """What one run costs one device. Rankings have the greatest first."""
+
+    signature: ProgramShape
+    opcodes: Mapping[str, int]  # as written, in every computation
+    flops: int
+    transcendentals: int
+    bytes_moved: int
+    peak_memory: int
+    peak_instruction: Instruction
+    collectives: Mapping[Instruction, int]  # bytes, over all executions
+    largest_arrays: tuple[tuple[Instruction, Shape], ...]
+    costs: Mapping[Instruction, Cost]  # of all that runs; a caller's includes what it calls
+    costliest: tuple[Instruction, ...]  # a fusion as one; calls and loops by what is in them
+    lines: Mapping[Frame, Cost]
+    trip_counts: Mapping[Instruction, int | None]  # a loop with None counts as going round once
+    uncounted: Mapping[str, int]  # custom-call targets and opcodes whose FLOPs are unknown
+
+    def __repr__(self) -> str:
+        return f"<Stats {self.flops} FLOPs, {self.bytes_moved} bytes moved>"
+
+
+@without_collector
+def stats(module: Module) -> Stats:
+    """Counts without running. Of a conditional's branches, the costliest is taken."""
+    try:
+        return _Counter(module).stats()
+    except (LookupError, AttributeError, TypeError, ValueError, ZeroDivisionError) as error:
+        # Verifying takes longer than counting, so it is left until something does not fit.
+        from hlokit.verifier import verify
+
+        verify(module, allow_mixed_precision=True)
+        raise HloError(f"the module cannot be counted: {error}", file=module.source.file) from error
+
+
+_Work = tuple[int, int, int]  # FLOPs, transcendentals and bytes moved
+_NONE = (0, 0, 0)
+
+
+class _Counter:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._order = module.reachable()
+        self._callers: dict[Computation, list[Instruction]] = {}
+        self._once: dict[Instruction, _Work] = {}
+        self._totals: dict[Computation, _Work] = {}
+        self._runs: dict[Instruction, list[tuple[Computation, int]]] = {}
+        self._trip_counts: dict[Instruction, int | None] = {}
+        for computation in self._order:
+            each_once = {each: self._work(each) for each in computation.instructions}
+            self._once.update(each_once)
+            flops, transcendentals, moved = map(sum, zip(_NONE, *each_once.values()))
+            self._totals[computation] = flops, transcendentals, moved
+
+    def _work(self, instruction: Instruction) -> _Work:
+        op = instruction.op
+        opcode = op.opcode
+        if opcode == "parameter":
+            return _NONE
+        flops, transcendentals, moved = 0, 0, work.bytes_moved(instruction)
+        if opcode in work.TRANSCENDENTAL:
+            return 0, sum(each.size for _, each in instruction.shape.leaves()), moved
+        if op.elementwise:
+            return instruction.shape.size, 0, moved
+        if opcode in work.FLOPS:
+            return work.FLOPS[opcode](instruction), 0, moved
+        if not op.calls:
+            return 0, 0, moved
+        if opcode in work.APPLICATIONS:
+            runs = list(
+                zip(instruction.called_computations, work.APPLICATIONS[opcode](instruction))
+            )
+        else:
+            runs = self._runs[instruction] = self._calls(instruction)
+        for called, times in runs:
+            inner = self._totals[called]
+            flops += times * inner[0]
+            transcendentals += times * inner[1]
+            moved += times * inner[2] * (opcode in RUN_IN_TURN)
+        return flops, transcendentals, moved
+
+    def _calls(self, caller: Instruction) -> list[tuple[Computation, int]]:
+        """What one execution runs, and how often."""
+        called = caller.called_computations
+        if caller.opcode == "while":
+            self._callers = self._callers or self._module.call_graph()
+            known = self._trip_counts[caller] = trip_count(caller, self._callers)
+            trips = 1 if known is None else known
+            return [(caller["condition"], trips + 1), (caller["body"], trips)]
+        taken = max(called, key=lambda each: sum(self._totals[each]))
+        if caller.opcode == "conditional":
+            return [(each, int(each is taken)) for each in dict.fromkeys(called)]
+        return [(taken, 1)]
+
+    def stats(self) -> Stats:
+        module = self._module
+        flops, transcendentals, moved = self._totals[module.entry]
+        arithmetic = flops + transcendentals
+        parts = bool(arithmetic) + bool(moved)
+
+        def cost(times: int, a: int, b: int, c: int) -> Cost:
+            share = (a + b) / (arithmetic or 1) + c / (moved or 1)
+            return Cost(times, a, b, c, share / (parts or 1))
+
+        executions, fused = {module.entry: 1}, set()
+        costs: dict[Instruction, Cost] = {}
+        for computation in reversed(self._order):
+            if (times := executions.get(computation)) is None:
+                continue  # a reducer or the like, which is counted in what applies it
+            in_memory = computation not in fused
+            for each in computation.instructions:
+                a, b, c = self._once[each]
+                costs[each] = cost(times, times * a, times * b, times * c * in_memory)
+                for called, count in self._runs.get(each, ()):
+                    executions[called] = executions.get(called, 0) + times * count
+                    if each.opcode == "fusion":
+                        fused.add(called)
+        unfused = [each for each in self._order if each in executions and each not in fused]
+        steps = [each for computation in unfused for each in computation.instructions]
+        working = [each for each in steps if each.op.opcode not in work.MOVE_NOTHING]
+        opcodes = Counter(e.op.opcode for each in module.computations for e in each.instructions)
+        exchanged = {
+            each: costs[each].executions * work.bytes_exchanged(each)
+            for each in working
+            if not each.op.elementwise and communicates(each)
+        }
+        lines = {frame: cost(*sums) for frame, sums in self._by_line(costs).items()}
+        return Stats(
+            module.entry.program_shape,
+            dict(opcodes.most_common()),
+            flops,
+            transcendentals,
+            moved,
+            *peak_memory(module, unfused),
+            dict(sorted(exchanged.items(), key=lambda pair: -pair[1])),
+            _largest_arrays(module, steps, working),
+            costs,
+            tuple(sorted(working, key=lambda each: -costs[each].share)),
+            dict(sorted(lines.items(), key=lambda pair: -pair[1].share)),
+            self._trip_counts,
+            _uncounted(costs),
+        )
+
+    def _by_line(self, costs: Mapping[Instruction, Cost]) -> dict[Frame, list[int]]:
+        """A fusion's arithmetic goes to the lines of its parts, and its bytes to its own."""
+        sums: dict[Frame, list[int]] = {}
+        frames: dict[object, Frame | None] = {None: None}
+        inherited: dict[Computation | None, Frame | None] = {}
+        for each, (times, a, b, c, _) in costs.items():  # callers come first
+            if each.metadata not in frames:
+                stack = each.stack
+                frames[each.metadata] = stack[0]._replace(column=0) if stack else None
+            frame = frames[each.metadata] or inherited.get(each._parent)
+            if each in self._runs:
+                for called in each.called_computations:
+                    inherited.setdefault(called, frame)
+                a, b, c = 0, 0, c * (each.opcode == "fusion")
+            if frame and (a or b or c):
+                sums[frame] = list(map(sum, zip(sums.get(frame, (0, 0, 0, 0)), (times, a, b, c))))
+        return sums
+
+
+def _largest_arrays(
+    module: Module, steps: list[Instruction], working: list[Instruction]
+) -> tuple[tuple[Instruction, Shape], ...]:
+    """Each where it is made, and not again where it is handed on."""
+    makers = [*module.entry.parameters, *(e for e in steps if e.op.opcode == "constant"), *working]
+    arrays = [(each, each.shape) for each in makers if each.shape.is_array]
+    for each in makers:
+        if each.shape.is_tuple:
+            arrays += ((each, leaf) for _, leaf in each.shape.leaves() if leaf.is_array)
+    return tuple(sorted(arrays, key=lambda pair: -work.bytes_of(pair[1])))
+
+
+def _uncounted(instructions: Mapping[Instruction, Cost]) -> dict[str, int]:
+    names = Counter(
+        each.attributes.get("custom_call_target", opcode)
+        for each in instructions
+        if (opcode := each.op.opcode) not in OPS
+        or (opcode == "custom-call" and work.custom_call_flops(each) is None)
+    )
+    return dict(names.most_common())

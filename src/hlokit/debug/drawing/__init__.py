@@ -1,0 +1,1 @@
+"""Pictures of a module: DOT, SVG and a page to explore."""
