@@ -11,6 +11,7 @@ import re
 
 from hlokit.backends.partitioning import is_exit
 from hlokit.ir.computation import Computation
+from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.sharding import Sharding
 from hlokit.passes.bitcast_expander import bitcast_expander
