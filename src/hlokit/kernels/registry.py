@@ -46,6 +46,14 @@ _FAMILIES = (
     *("structure", "elementwise", "conversion", "data_movement", "indexing", "reduction"),
     *("scatter", "windows", "sorting", "dot", "convolution", "linear_algebra", "random"),
 )
+# Where to look first for the ops that most models have, so that a run imports only what it needs.
+_LIKELY = {
+    "convolution": "convolution",
+    "dot": "dot",
+    "reduce": "reduction",
+    "sort": "sorting",
+    "topk": "sorting",
+}
 _KERNELS: dict[str, Kernel] = {}
 
 
@@ -64,7 +72,7 @@ def kernel(
 
 def find_kernel(opcode: str) -> Kernel | None:
     """None for an op that needs more than its operands: control flow, transfers, collectives."""
-    for family in _FAMILIES:
+    for family in (_LIKELY.get(opcode, "structure"), *_FAMILIES):
         if opcode in _KERNELS:
             break
         importlib.import_module(f"hlokit.kernels.{family}")
