@@ -81,9 +81,9 @@ class _Maker:
     def fit(self, element_type, dimensions):
         """Some value of the pool, converted and cut or repeated to a shape."""
         shape, b = Shape.array(element_type, dimensions), self.b
-        if same := [each for each in self.pool if each.shape.plain is shape]:
-            if self.random.random() < 0.7:
-                return self.random.choice(same[-4:])
+        same = [each for each in self.pool if each.shape.plain is shape]
+        if same and self.random.random() < 0.7:
+            return self.random.choice(same[-4:])
         x = self.pick()
         copies = -(-shape.size // x.shape.size)
         x = b.broadcast(
@@ -262,8 +262,10 @@ class _Maker:
         partners = [order.index(at) for at in range(len(axes))]
         return self.b.dot(
             *(self.tame(x), self.tame(y)),
-            **{"lhs_batch_dims": axes[:batch], "lhs_contracting_dims": axes[batch:]},
-            **{"rhs_batch_dims": partners[:batch], "rhs_contracting_dims": partners[batch:]},
+            lhs_batch_dims=axes[:batch],
+            lhs_contracting_dims=axes[batch:],
+            rhs_batch_dims=partners[:batch],
+            rhs_contracting_dims=partners[batch:],
         )
 
     def make_convolution(self, x):

@@ -13,6 +13,11 @@ def in_tier(tier, module, *arguments, threads=None, **options):
     return hlokit.run(module, *arguments, backend=backend, options=hlokit.RunOptions(**options))
 
 
+def entry(*lines, before=""):
+    """The text of a module whose entry has these lines, the last being its root."""
+    return f"HloModule m\n{before}\nENTRY main {{\n" + "\n".join(lines) + "\n}"
+
+
 def assert_tiers_agree(module, *arguments):
     """Exactly, though any NaN is as good as another. Returns the result."""
     expected, actual = (in_tier(tier, module, *arguments) for tier in ("numpy", "native"))

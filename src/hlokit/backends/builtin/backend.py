@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from hlokit.backends.builtin.blas import blas_threads
 from hlokit.backends.builtin.footprint import check_memory
 from hlokit.backends.builtin.machine import Device, Run, drive, frame
 from hlokit.backends.builtin.ownership import read_only, release
@@ -53,6 +55,8 @@ class BuiltinBackend:
 def _on_one_device(program: Program) -> Executable:
     check_memory(program, 1)
     program.plan(program.module.entry)
+    if not program.once:
+        program.native.compile_ahead()
     return lambda *arguments: _execute(Run(program), [arguments])[0]
 
 
@@ -60,14 +64,15 @@ def _execute(run: Run, device_arguments: Sequence[Sequence[Value]]) -> list[Valu
     plan = run.program.plan(run.program.module.entry)
     boxes = [list(map(read_only, arguments)) for arguments in device_arguments]
     devices = [Device(run, number) for number in range(len(boxes))]
+    threads = run.program.backend.threads
     settings: dict[ContextVar[Any], object] = {
         CURRENT_RUN: run,
-        THREADS: run.program.backend.threads,
+        THREADS: threads,
         CHECKPOINT: devices[0].check_deadline,
     }
     tokens = [variable.set(value) for variable, value in settings.items()]
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), blas_threads(threads) if threads else nullcontext():
             run.scheduler.run(drive(frame(plan, *each)) for each in zip(devices, boxes))
         for device in (devices[0], *run.members[:1]):
             device.run.scheduler.close()

@@ -243,13 +243,13 @@ class Code:
             )
 
     @contextlib.contextmanager
-    def when(self, condition: Register | None) -> Iterator[None]:
+    def when(self, condition: Register | None, times: int = 1) -> Iterator[None]:
         """Runs the lines inside only if the condition holds; None always does."""
         if condition is None:
             yield
             return
         label = self.fresh("L")
-        with self._scope():
+        with self._scope(times):
             self.emit(f"br {condition}, label %{label}, label %{label}.out", f"{label}:")
             yield
             self.emit(f"br label %{label}.out", f"{label}.out:")

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 import math
-
-import numpy as np
 
 from hlokit.backends.builtin.native.elements import KINDS
 from hlokit.backends.builtin.native.graph import Block, Combiner, Form
@@ -17,7 +16,6 @@ from hlokit.kernels.registry import Called
 from hlokit.kernels.tracing import Term, terms_of
 
 _MOST_TERMS = 64
-_OPCODES = {np.bitwise_and: "and", np.bitwise_or: "or", np.bitwise_xor: "xor"}
 
 
 def reducer_of(instruction: Instruction) -> Reducer:
@@ -53,9 +51,10 @@ def combiner_of(reducer: Reducer) -> Combiner:
 
 
 def opcode_of(monoid: Monoid) -> str:
-    return _OPCODES.get(monoid.ufunc, monoid.ufunc.__name__)
+    return monoid.ufunc.__name__.removeprefix("bitwise_")
 
 
+@functools.cache
 def plain_combiner(opcode: str, element_type: ElementType) -> Combiner:
     block = Block()
     pair = tuple(block.take([(element_type, 1)] * 2))

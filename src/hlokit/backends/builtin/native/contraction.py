@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hlokit.backends.builtin.native.folding import fold_with
-from hlokit.backends.builtin.native.graph import Access, Block, Form, Node, strides_of
+from hlokit.backends.builtin.native.graph import Access, Block, Form, Node, Update, strides_of
 from hlokit.backends.builtin.native.nests import lanes_for
 from hlokit.backends.builtin.native.padding import is_modest, padded, padding_of
 from hlokit.backends.builtin.native.rules import rule
@@ -15,9 +15,10 @@ from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.kernels.products import arithmetic_for
 
-_MOST_PRODUCTS = 1 << 21  # beyond it, a product of matrices is left to BLAS
-_THIN = 12  # rows, columns or terms: BLAS has nothing to gain on such a product
+_LARGE = 768  # rows, columns and terms all of this size or more are left to BLAS
 _LEAST_ROWS_TO_PACK = 16
+_LEAST_COLUMNS_TO_PACK = 6
+_BAND = 16  # terms that are packed together, so that reads and writes both run along memory
 
 
 class _Axis(NamedTuple):
@@ -31,36 +32,52 @@ def _summing_type(instruction: Instruction) -> ElementType:
     return arithmetic_for(left, right, instruction.shape.element_type).sum_type
 
 
-def _suits_loops(instruction: Instruction, rows: int, columns: int, terms: int) -> bool:
+def _suits_loops(instruction: Instruction, *counts: int) -> bool:
+    """BLAS is a little quicker on large matrices. Below that size its threads cost more than
+    they gain, above all on a busy machine."""
     summing = _summing_type(instruction)
-    if summing is ElementType.PRED:
-        return False
-    small = rows * columns * terms <= _MOST_PRODUCTS
-    return small or min(rows, columns, terms) <= _THIN
+    return summing.is_integer or (summing.is_float and min(counts) < _LARGE)
 
 
 def _sum_of_products(
-    block: Block,
-    left: Node,
-    right: Node,
-    kept: Sequence[_Axis],
-    summed: Sequence[_Axis],
-    start: int,
+    block: Block, left: Node, right: Node, kept: list[_Axis], summed: list[_Axis], start: int
 ) -> Node:
     """`start` is the offset in `right` of the first product."""
-    kept, length = _merged(kept), math.prod(axis.size for axis in summed)
-    axes = [*kept, *summed]
-    of_left = [(axis.size, axis.left) for axis in axes]
-    of_right = [(axis.size, axis.right) for axis in axes]
+    kept, summed = _merged(kept), _merged(summed)
     rows = math.prod(axis.size for axis in kept if not axis.right)
-    lanes = lanes_for(right.type.itemsize)
+    columns = [at for at, axis in enumerate(kept) if not axis.left]
+    widest = max(reversed(columns), key=lambda at: min(kept[at].size, 64), default=None)
+    if widest is None or rows < _LEAST_ROWS_TO_PACK or kept[widest].size < _LEAST_COLUMNS_TO_PACK:
+        return _summed(block, left, right, kept, summed, start)
+
+    # The columns go last, in whole vectors, and the result is seen through a view that undoes that.
+    size, lanes = kept[widest].size, lanes_for(right.type.itemsize)
+    others = [*kept[:widest], *kept[widest + 1 :]]
+    batch = [(axis.size, axis.right) for axis in others if axis.right]
+    terms = [(axis.size, axis.right) for axis in summed]
+    panels = _packed(block, right, start, batch, terms, (size, kept[widest].right))
+    count, length = -(-size // lanes), math.prod(axis.size for axis in summed)
+    strides = iter(strides_of([*(each for each, _ in batch), count * length * lanes]))
+    others = [axis._replace(right=axis.right and next(strides)) for axis in others]
+    steps = strides_of([*(axis.size for axis in summed), lanes])
+    summed = [axis._replace(right=step) for axis, step in zip(summed, steps)]
+    vectors = [_Axis(count, 0, length * lanes), _Axis(lanes, 0, 1)]
+    sums = _summed(block, left, panels, [*others, *vectors], summed, 0)
+    places = strides_of([*(axis.size for axis in others), count * lanes])
+    places.insert(widest, places.pop())
+    return block.view(sums, Access.of(zip((axis.size for axis in kept), places)))
+
+
+def _summed(
+    block: Block, left: Node, right: Node, kept: list[_Axis], summed: list[_Axis], start: int
+) -> Node:
+    axes, length = [*kept, *summed], math.prod(axis.size for axis in summed)
+    left = block.view(left, Access.of((axis.size, axis.left) for axis in axes))
+    right = block.view(right, Access.of(((axis.size, axis.right) for axis in axes), start))
+    products = block.add(Form.MAP, left.type, left.size, [left, right], ("product",))
     # A vector times a matrix walks down the columns of the matrix.
-    columns = kept[-1].size if rows < _LEAST_ROWS_TO_PACK and kept and kept[-1][1:] == (0, 1) else 1
-    if rows >= _LEAST_ROWS_TO_PACK and not kept[-1].left and kept[-1].size % lanes == 0:
-        right, of_right = _packed(block, right, of_right, start, len(kept) - 1, lanes)
-        start = 0
-    factors = [block.view(left, Access.of(of_left)), block.view(right, Access.of(of_right, start))]
-    products = block.add(Form.MAP, left.type, factors[0].size, factors, ("product",))
+    is_lone = all(axis.right for axis in kept)
+    columns = kept[-1].size if is_lone and kept and kept[-1][1:] == (0, 1) else 1
     return fold_with(block, "add", products, length, block.scalar(left.type, 0), columns=columns)
 
 
@@ -75,17 +92,25 @@ def _merged(axes: Sequence[_Axis]) -> list[_Axis]:
 
 
 def _packed(
-    block: Block, x: Node, axes: list[tuple[int, int]], start: int, columns: int, lanes: int
-) -> tuple[Node, list[tuple[int, int]]]:
+    block: Block,
+    x: Node,
+    start: int,
+    batch: Sequence[tuple[int, int]],
+    terms: Sequence[tuple[int, int]],
+    columns: tuple[int, int],
+) -> Node:
     """A copy in panels one vector wide, each of which a fold reads from end to end and finds in
-    the cache for the next rows; and the same walk over that copy."""
-    size, stride = axes[columns]
-    axes = [*axes[:columns], (size // lanes, stride * lanes), (lanes, stride), *axes[columns + 1 :]]
-    order = [*(at for at, axis in enumerate(axes) if axis[1] and at != columns + 1), columns + 1]
-    panels = block.view(x, Access.of((axes[at] for at in order), start))
-    strides = dict(zip(order, strides_of([axes[at][0] for at in order])))
-    walk = [(size, strides.get(at, 0)) for at, (size, _) in enumerate(axes)]
-    return block.add(Form.MAP, x.type, panels.size, [panels], ("store",)), walk
+    the cache for the next rows. Its axes are the batch, the panel, the term and the lane."""
+    lanes, size = lanes_for(x.type.itemsize), columns[0]
+    x = block.view(x, Access.of([*batch, *terms, columns], start))
+    groups, length = (math.prod(each for each, _ in axes) for axes in (batch, terms))
+    padding = [(0, 0, 0), (0, -size % lanes, 0)]
+    x, (_, width) = padded(block, x, [groups * length, size], padding, block.scalar(x.type, 0))
+    band = math.gcd(terms[-1][0], _BAND) if terms else 1
+    sizes = (groups, length // band, width // lanes, band, lanes)
+    read = Access.of(zip(sizes, (length * width, band * width, lanes, width, 1)))
+    written = Access.of(zip(sizes, (length * width, band * lanes, length * lanes, lanes, 1)))
+    return block.update(block.blank(x.type, x.size), block.view(x, read), Update(written, x.size))
 
 
 def _dot_axes(instruction: Instruction) -> tuple[list[_Axis], ...]:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from hlokit.backends.builtin.native.elements import KINDS
-from hlokit.backends.builtin.native.lowering import CONTROL
-from hlokit.backends.builtin.native.partition import MOST_INSTRUCTIONS
-from hlokit.backends.builtin.native.rules import RULES
+from hlokit.backends.builtin.native.lowering import RULES
+from hlokit.backends.builtin.native.partition import CONTROL, MOST_INSTRUCTIONS
 from hlokit.ir.computation import Computation
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction

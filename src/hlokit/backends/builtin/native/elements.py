@@ -187,6 +187,21 @@ def _library(name: str) -> _Function:
     return call
 
 
+def _circular(name: str) -> _Function:
+    def function(x: Register) -> Register:
+        if x.kind != "float" or x.lanes < 4:
+            return _library(name)(x)
+        code, is_large = x.code, x.intrinsic("fabs").test("ogt", transcendental.MOST_ANGLE)
+        result = code.variable(transcendental.sine(x, quarter_turn=name == "cos"))
+        mask = code.pure(f"i{x.lanes}", 1, f"bitcast {is_large} to i{x.lanes}", is_large)
+        rare = code.pure("i1", 1, f"icmp ne {mask}, 0", mask)
+        with code.when(rare, times=0), code.fence():
+            result.set(is_large.choose(_library(name)(x), result.get()))
+        return result.get()
+
+    return function
+
+
 def _divide(x: Register, y: Register, *, signed: bool) -> Register:
     """LLVM must never see a division that would trap."""
     by_zero = y.test("eq", 0)
@@ -232,7 +247,6 @@ _ON_ANY: dict[str, _Function] = {
     "convert": _convert,
     "reduce-precision": _reduce_precision,
     "select": lambda source, result, condition, x, y: condition.choose(x, y),
-    "store": lambda source, result, x: x,  # the same values, which `fusion` puts in memory
 }
 _ARITHMETIC: dict[str, _Function] = {
     "add": operator.add,
@@ -265,6 +279,7 @@ _FLOAT: dict[str, _Function] = {
     **{opcode: _library(name) for opcode, name in _FROM_LIBRARY.items()},
     "abs": _intrinsic("fabs"),
     "ceil": _intrinsic("ceil"),
+    "cosine": _circular("cos"),
     "divide": operator.truediv,
     "erf": lambda x: transcendental.erf(x) if x.kind == "float" else _library("erf")(x),
     "exponential": transcendental.exp,
@@ -280,6 +295,7 @@ _FLOAT: dict[str, _Function] = {
     "round-nearest-even": _intrinsic("rint"),
     "rsqrt": lambda x: x.like(1) / x.intrinsic("sqrt"),
     "sign": lambda x: x.test("one", 0).choose(x.like(1).intrinsic("copysign", x), x),
+    "sine": _circular("sin"),
     "sqrt": _intrinsic("sqrt"),
     "tanh": transcendental.tanh,
 }

@@ -36,12 +36,15 @@ def fold_with(
     `columns` is how many neighbouring runs lie side by side in memory, as in a sum of rows.
     """
     count, combiner = x.size // length, combiners.plain_combiner(opcode, x.type)
+    neutral = block.scalar(x.type, combiners.identity_of(opcode, x.type))
+    if length > 1 and initial is (block.scalar(x.type, 0) if opcode == "add" else neutral):
+        neutral, initial = initial, None  # it does no harm to start every lane from it
 
     def fold(source: Node, run: int) -> Node:
         if run == 1:
             return source
-        how = Reduce(run, combiner, combiners.identity_of(opcode, x.type))
-        whole = block.add(Form.REDUCE, ElementType.TUPLE, source.size // run, [source], how)
+        operands, how = [source, block.repeat(neutral, source.size)], Reduce(run, combiner, True)
+        whole = block.add(Form.REDUCE, ElementType.TUPLE, source.size // run, operands, how)
         return whole.split([(x.type, whole.size)])[0]
 
     # A walk down long columns would defeat the prefetcher, so they are folded in shallow bands.
@@ -89,7 +92,7 @@ def _fold(
             results.append(fold_with(block, opcode, lines, length, initial, columns=columns))
     else:
         sources = list(map(line_up, operands, initials))
-        how, size = Reduce(length, combiners.combiner_of(reducer), None), sources[0].size
+        how, size = Reduce(length, combiners.combiner_of(reducer), False), sources[0].size
         sources += [block.repeat(each, size) for each in initials]
         whole = block.add(Form.REDUCE, ElementType.TUPLE, size // length, sources, how)
         results = whole.split((each, whole.size) for each in types)

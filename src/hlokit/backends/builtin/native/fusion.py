@@ -103,8 +103,8 @@ class Schedule:
         if node.form is Form.VIEW:
             late = any(self._within(use.kernel, node.block).number <= deadline for use in uses)
             return late or (too_deep and node.size <= node.operands[0].size)
-        if node.detail[0] in ("product", "store"):  # a dot's products would fill the memory
-            return bool(node.detail[0] == "store")
+        if node.detail == ("product",):  # a dot's would fill the memory
+            return False
         if too_deep or any(self._is_repeated(node, use) for use in uses):
             return True
         ways = len(uses) if node.size > 1 else len({use.kernel for use in uses})

@@ -94,7 +94,7 @@ class Reduce(NamedTuple):
 
     length: int
     combiner: Combiner
-    identity: float | None  # where there is one, the fold may be done in any order
+    in_any_order: bool  # in which case the initial value is one that changes nothing
 
 
 class Loop(NamedTuple):

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from hlokit.backends.builtin.native import contraction, folding, movement
+from hlokit.backends.builtin.native import contraction, folding, movement  # noqa: F401
 from hlokit.backends.builtin.native.graph import Block, Branches, Form, Loop, Node, Tree
 from hlokit.backends.builtin.native.rules import RULES, rule
 from hlokit.ir.computation import Computation
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
+from hlokit.ir.literal import Literal
 from hlokit.ir.shape import Shape
 from hlokit.ir.value import leaves
 
-__all__ = ["contraction", "folding", "movement"]  # imported for their rules
+__all__ = ["RULES", "Lowering", "arrays_of", "nest"]
 
-CONTROL = frozenset({"call", "fusion", "while", "conditional"})
 _LEAST_INHERITED = 64  # elements: a smaller result of a branch is simply copied
 
 
@@ -55,7 +55,7 @@ class Lowering:
                 value = self._while(block, instruction, *operands)
             elif opcode == "conditional":
                 value = self._conditional(block, instruction, *operands)
-            elif opcode in CONTROL:
+            elif opcode in ("call", "fusion"):
                 value = self._call(block, instruction.called_computations[0], operands)
             else:
                 value = RULES[opcode].lower(block, instruction, *operands)
@@ -124,7 +124,7 @@ def _as_declared(block: Block, value: Tree, shape: Shape) -> Tree:
     return value if value.type is shape.element_type else block.convert(value, shape.element_type)
 
 
-def _constant(block: Block, literal: Any) -> Tree:
+def _constant(block: Block, literal: Literal) -> Tree:
     shape = literal.shape
     if shape.is_tuple:
         return tuple(_constant(block, each) for each in literal.elements)

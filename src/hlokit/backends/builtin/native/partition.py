@@ -11,6 +11,7 @@ from hlokit.ir.instruction import Instruction
 MOST_INSTRUCTIONS = 6000
 """In one region, once calls are inlined. LLVM's time grows faster than a function's length."""
 
+CONTROL = frozenset({"call", "fusion", "while", "conditional"})
 # These cost nothing in either tier, so each region that needs one repeats it.
 _FREE = frozenset("bitcast broadcast constant copy iota reshape slice transpose tuple".split())
 

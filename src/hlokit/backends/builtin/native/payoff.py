@@ -5,23 +5,24 @@ from __future__ import annotations
 import math
 import sys
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from hlokit.backends.builtin.native.partition import CONTROL
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Value
 
 _LOADING_LLVM = 0.07
-_COMPILING_A_REGION = LEAST_GAIN = 0.012
+_COMPILING_A_REGION = 0.012
 _COMPILING_AN_INSTRUCTION = 0.0004
+_COMPILING_A_FOLD = 0.008
 _A_STEP = 1.5e-6
 _A_NATIVE_CALL = 6e-6
 _AN_ELEMENT = 0.3e-9  # what NumPy takes beyond native code, in types that it has loops for
 _A_NARROW_ELEMENT = 1.5e-9  # and in the 16-bit floats, which it widens and rounds
 _LEAST_SAMPLE = 0.002  # of a loop's time, before its pace is believed
 
-_CONTROL = frozenset({"call", "fusion", "while", "conditional"})
 _FOLDS = frozenset({"reduce", "reduce-window", "convolution", "dot"})
 
 
@@ -37,7 +38,7 @@ def estimate(
     saving, compiling, has_loop = 0.0, 0.0, False
     for instruction in instructions:
         op, shape = instruction.op, instruction.shape
-        if op.opcode in _CONTROL:
+        if op.opcode in CONTROL:
             for each in instruction.called_computations:
                 saving += called[each].saving + 2 * _A_STEP
                 compiling += called[each].compiling
@@ -46,24 +47,31 @@ def estimate(
             source = instruction.operands[0].shape
             narrow = source.element_type.bits == 16 or shape.element_type.bits == 16
             each_element = _A_NARROW_ELEMENT if narrow else _AN_ELEMENT
-            saving += _A_STEP + source.size * each_element
-            compiling += _COMPILING_AN_INSTRUCTION
+            sizes = (each.shape.size for each in (instruction, *instruction.operands))
+            saving += _A_STEP + max(sizes) * each_element
+            compiling += _COMPILING_AN_INSTRUCTION if op.elementwise else _COMPILING_A_FOLD
         elif op.opcode not in ("parameter", "constant"):
             saving += _A_STEP
             compiling += _COMPILING_AN_INSTRUCTION / 4
     return Estimate(saving, compiling, has_loop)
 
 
-def loading() -> float:
+def _loading() -> float:
     return 0.0 if "llvmlite.binding" in sys.modules else _LOADING_LLVM
 
 
-def gain_in_one_run(region: Estimate) -> float:
-    return region.saving - region.compiling - _COMPILING_A_REGION
+def may_pay(computation: Estimate) -> bool:
+    """Whether any part of a computation that runs once could be worth compiling."""
+    return computation.saving > _loading() + _COMPILING_A_REGION
 
 
-def pays_in_many_runs(region: Estimate) -> bool:
-    return region.has_loop or region.saving > _A_NATIVE_CALL
+def verdicts(regions: Sequence[Estimate], *, often: bool) -> list[bool]:
+    """For each region of a computation, whether to compile it."""
+    if often:
+        return [each.has_loop or each.saving > _A_NATIVE_CALL for each in regions]
+    gains = [max(each.saving - each.compiling - _COMPILING_A_REGION, 0) for each in regions]
+    worth_loading = sum(gains) > _loading()
+    return [worth_loading and gain > 0 for gain in gains]
 
 
 class Heat:
@@ -74,7 +82,7 @@ class Heat:
     """
 
     def __init__(self, loop: Instruction, whole: Estimate) -> None:
-        self.price = loading() + _COMPILING_A_REGION + whole.compiling
+        self.price = _loading() + _COMPILING_A_REGION + whole.compiling
         self._loop = loop
         self._start = self._warm = time.perf_counter()
 
@@ -87,16 +95,17 @@ class Heat:
             return False
         pace = (now - self._warm) / (iteration - 1) if iteration > 1 else now - self._start
         left = _iterations_left(self._loop["condition"].root, state)
-        return (now - self._start if math.isnan(left) else left * pace) > self.price
+        if math.isnan(left):
+            return now - self._start > self.price
+        return max(left * pace, (now - self._start) / 4) > self.price  # the counter may mislead
 
 
 def _iterations_left(test: Instruction, state: Value) -> float:
     """Where the test is `counter < limit`, supposing steps of 1; otherwise NaN."""
-    if test.op.opcode == "fusion" and len(test.operands) == 2:  # as an optimized module has it
-        operands, test = test.operands, test["calls"].root
-    else:
-        operands = test.operands
-    if test.op.opcode != "compare" or test["direction"] != "LT":
+    operands = test.operands
+    if test.op.opcode == "fusion":  # as an optimized module has it
+        test = test["calls"].root
+    if test.op.opcode != "compare" or test["direction"] != "LT" or len(operands) != 2:
         return math.nan
     counter, limit = (_integer(each, state) for each in operands)
     return limit - counter

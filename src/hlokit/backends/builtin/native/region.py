@@ -9,11 +9,11 @@ import numpy as np
 
 from hlokit.backends.builtin.machine import failure
 from hlokit.backends.builtin.native import runtime
-from hlokit.backends.builtin.native.blocks import RegionWriter
 from hlokit.backends.builtin.native.buffers import MOST_ON_STACK
 from hlokit.backends.builtin.native.graph import Block, Form
 from hlokit.backends.builtin.native.lowering import Lowering, arrays_of, nest
 from hlokit.backends.builtin.native.partition import Outline
+from hlokit.backends.builtin.native.region_writer import RegionWriter
 from hlokit.backends.builtin.ownership import claim
 from hlokit.backends.builtin.steps import Running
 from hlokit.ir.shape import Shape

@@ -1,7 +1,7 @@
 """exp, log, tanh and their relatives for `float` and `double`, without branches or tables.
 
 Each reduces its argument to a short interval and sums a series there, so it runs on any number
-of lanes, and an element's value does not depend on where in an array it is.
+of lanes.
 """
 
 from __future__ import annotations
@@ -25,6 +25,9 @@ _FORMATS = {"float": _Format(23, 127, 7, 4), "double": _Format(52, 1023, 13, 10)
 # ln 2 in two parts. The first is short, so that its product with an exponent is exact.
 _LN2_HIGH = 2839 / 4096
 _LN2_LOW = 3.19461849453094172321214581766e-05
+_PI_HIGH = 1686629713 / 2**29  # and pi likewise
+_PI_LOW = 1.21542010130123852e-10
+MOST_ANGLE = 2.0**22
 
 
 def _clamp(x: Register, low: float, high: float) -> Register:
@@ -107,6 +110,23 @@ def _fit(function: Callable[[float], float], low: float, high: float, degree: in
     angles = (np.arange(degree + 1) + 0.5) * np.pi / (degree + 1)
     points = low + (high - low) * (np.cos(angles) + 1) / 2
     return list(np.linalg.solve(np.vander(points, increasing=True), [*map(function, points)]))
+
+
+def _sine_over_x(square: float) -> float:
+    return math.sin(math.sqrt(square)) / math.sqrt(square)
+
+
+def sine(x: Register, *, quarter_turn: bool) -> Register:
+    """Of a `float` up to `MOST_ANGLE`, worked out in `double`; a quarter turn on, the cosine."""
+    wide = x.cast("fpext", "double")
+    rounder = wide.like(1.5 * 2**52)
+    shifted = wide.intrinsic("fmuladd", 1 / math.pi, 0.5 * quarter_turn) + rounder
+    turns = (shifted - rounder) - 0.5 * quarter_turn
+    r = (wide - turns * _PI_HIGH) - turns * _PI_LOW
+    value = r * horner(r * r, _fit(_sine_over_x, 0, 2.5, 5))
+    return (
+        (value.bits() ^ (shifted.bits() << 63)).cast("bitcast", "double").cast("fptrunc", "float")
+    )
 
 
 def _erf_over_x(square: float) -> float:

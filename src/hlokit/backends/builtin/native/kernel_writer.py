@@ -7,7 +7,6 @@ import operator
 from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
-from hlokit.backends.builtin.native import elements
 from hlokit.backends.builtin.native.assembly import Code, Register, Variable
 from hlokit.backends.builtin.native.evaluation import Evaluator
 from hlokit.backends.builtin.native.graph import Form, Node, Reduce
@@ -121,7 +120,7 @@ class KernelWriter:
                 for at in reversed(range(len(levels)))
             ]
 
-        any_order = self.root.form is not Form.REDUCE or self.root.detail.identity is not None
+        any_order = self.root.form is not Form.REDUCE or self.root.detail.in_any_order
         nests = [_Nest(outer, levels) for levels in each_of(inner) if any_order]
         nests += [_Nest(levels, inner) for levels in each_of(outer) if not self.is_ordered]
         return nests or [self.nest]
@@ -183,11 +182,7 @@ class KernelWriter:
         along = next((each for each in inner if each.is_vector), None)
 
         def start(row: Offset, lanes: int) -> list[Variable]:
-            if how.identity is None:
-                firsts = [evaluator.value(each, row) for each in initials]
-            else:
-                firsts = [code.constant(elements.KINDS[parts[0].type], how.identity)]
-            return [code.variable(each.spread(lanes)) for each in firsts]
+            return [code.variable(evaluator.value(each, row).spread(lanes)) for each in initials]
 
         # Where the lanes run along the fold, what is left over has narrower totals of its own.
         widths = {along.width, along.size % along.width} - {0} if along else {rows[0].lanes}

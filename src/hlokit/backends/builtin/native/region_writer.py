@@ -12,7 +12,7 @@ from hlokit.backends.builtin.native.buffers import ALIGNMENT, MOST_ON_STACK, Buf
 from hlokit.backends.builtin.native.evaluation import Evaluator
 from hlokit.backends.builtin.native.fusion import Kernel, Schedule
 from hlokit.backends.builtin.native.graph import Block, Form, Node
-from hlokit.backends.builtin.native.kernels import KernelWriter
+from hlokit.backends.builtin.native.kernel_writer import KernelWriter
 from hlokit.backends.builtin.native.offsets import Offset
 
 _MOST_INLINE = 256  # elements: a larger kernel is a function, which equal kernels share
@@ -160,9 +160,11 @@ class RegionWriter:
     def _kernel(self, kernel: Kernel, taken: Sequence[Buffer]) -> None:
         for node in kernel.nodes[0].parts or kernel.nodes:
             self.buffers[node] = taken[0] if taken else self._new(node)
-            if kernel.is_plain:
-                in_step = (each for each, is_in_step in kernel.reads.items() if is_in_step)
-                self.buffers[node].may_replace = {self.buffers.get(each) for each in in_step}
+            self.buffers[node].may_replace = {
+                self.buffers[each]
+                for each, in_step in kernel.reads.items()
+                if in_step and each in self.buffers
+            }
         writer = KernelWriter(kernel.nodes, self.schedule.stored)
         self.work += writer.work
         if writer.size <= _MOST_INLINE and writer.tasks == 1:

@@ -1,0 +1,140 @@
+"""The tiers agree, and the engine chooses between them as it should."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import hlokit
+from hlokit.backends.builtin.backend import BuiltinBackend
+from hlokit.backends.builtin.native import payoff, runtime
+from support.random_modules import random_module
+from support.tiers import assert_tiers_agree, entry, in_tier
+
+STATE = "(s32[], s32[9])"
+LESS = (
+    "less { a = s32[] parameter(0)\n b = s32[] parameter(1)\n"
+    " ROOT c = pred[] compare(a, b), direction=LT }"
+)
+X = np.arange(9, dtype=np.int32)[::-1]
+
+
+def counting_loop(count, last="copy(sum)"):
+    start = f"s = {STATE} parameter(0)\n i = s32[] get-tuple-element(s), index=0"
+    return entry(
+        "x = s32[9] parameter(0)",
+        "zero = s32[] constant(0)",
+        f"s = {STATE} tuple(zero, x)",
+        f"loop = {STATE} while(s), condition=test, body=body",
+        "result = s32[9] get-tuple-element(loop), index=1",
+        before=f"""{LESS}
+        test {{ {start}
+          n = s32[] constant({count})
+          ROOT c = pred[] compare(i, n), direction=LT
+        }}
+        body {{ {start}
+          x = s32[9] get-tuple-element(s), index=1
+          one = s32[] constant(1)
+          next = s32[] add(i, one)
+          steps = s32[9] broadcast(next), dimensions={{}}
+          twice = s32[9] add(x, steps)
+          sum = s32[9] add(twice, steps)
+          y = s32[9] {last}
+          ROOT t = {STATE} tuple(next, y)
+        }}""",
+    )
+
+
+SORT = "sort(sum), dimensions={0}, to_apply=less"
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@given(st.randoms(use_true_random=True), st.integers(1, 20), st.booleans())
+def test_the_tiers_agree_on_generated_modules(random, steps, is_large):
+    options = {"sizes": (1, 3, 16, 64, 100, 257)} if is_large else {}
+    module, arguments = random_module(random, steps, **options)
+    assert_tiers_agree(module, *arguments)
+
+
+def test_the_switch_forces_either_tier(compiled, monkeypatch):
+    module = hlokit.parse(counting_loop(3))
+    monkeypatch.setenv("HLOKIT_TIER", "numpy")
+    hlokit.compile(module)(X)
+    assert not compiled
+    monkeypatch.setenv("HLOKIT_TIER", "native")
+    hlokit.run(module, X)
+    assert len(compiled) == 1
+
+
+def test_a_short_run_never_loads_llvm():
+    code = (
+        "import sys, hlokit; module = hlokit.parse(sys.argv[1]);"
+        "hlokit.run(module, *hlokit.fake_arguments(module), backend=hlokit.BuiltinBackend(tier='auto'));"
+        "sys.exit('llvmlite' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code, counting_loop(0)]).returncode == 0
+
+
+def test_a_long_loop_is_compiled_in_the_middle(compiled):
+    count = 30_000_000
+    result = in_tier("auto", counting_loop(count), X)
+    assert len(compiled) == 1
+    np.testing.assert_array_equal(result, (X + np.int64(count * (count + 1))).astype(np.int32))
+
+
+def test_a_hot_loop_that_must_stay_in_numpy_gets_native_regions(compiled, monkeypatch):
+    monkeypatch.setattr(payoff.Heat, "is_hot", lambda self, iteration, state: iteration > 3)
+    monkeypatch.setattr(payoff, "_A_NATIVE_CALL", 0)
+    result = in_tier("auto", counting_loop(20, SORT), X)
+    assert compiled
+    np.testing.assert_array_equal(result, np.sort(X) + 20 * 21)
+
+
+def test_compile_leaves_nothing_for_the_first_call(compiled):
+    module = hlokit.parse(counting_loop(20, SORT))
+    executable = hlokit.compile(module, BuiltinBackend(tier="native"))
+    ahead = len(compiled)
+    np.testing.assert_array_equal(executable(X), np.sort(X) + 20 * 21)
+    assert len(compiled) == ahead > 0
+
+
+def test_an_observer_sees_the_same_in_either_tier():
+    seen = {"numpy": [], "native": []}
+    for tier, names in seen.items():
+        in_tier(tier, counting_loop(3), X, observer=lambda each, *_, to=names: to.append(each.name))
+    assert seen["native"] == seen["numpy"]
+    assert seen["native"].count("sum") == 3
+
+
+def test_what_an_observer_does_not_want_is_still_compiled(compiled):
+    class OfTheResult(hlokit.Observer):
+        def wants(self, instruction):
+            return instruction.name == "result"
+
+        def __call__(self, instruction, operands, result):
+            self.result = result
+
+    in_tier("native", counting_loop(3), X, observer=(observer := OfTheResult()))
+    assert len(compiled) == 1
+    np.testing.assert_array_equal(observer.result, X + 12)
+
+
+def test_without_llvm_numpy_runs_everything(monkeypatch):
+    def refuse(text):
+        raise OSError("no executable memory")
+
+    monkeypatch.setattr(runtime, "compile_region", refuse)
+    module = hlokit.parse(counting_loop(3))
+    with pytest.warns(hlokit.HloWarning, match="no executable memory; NumPy runs it"):
+        executable = hlokit.compile(module, BuiltinBackend(tier="auto"))
+    np.testing.assert_array_equal(executable(X), X + 12)
+    with pytest.raises(hlokit.RunError, match="no executable memory"):
+        in_tier("native", module, X)
+
+
+def test_a_chain_of_any_length_is_compiled_without_recursion():
+    links = [f"x{at + 1} = s32[9] {'not' if at % 2 else 'negate'}(x{at})" for at in range(7000)]
+    assert_tiers_agree(entry("x0 = s32[9] parameter(0)", *links), X)

@@ -1,0 +1,50 @@
+"""The accuracy that docs/engine.md states."""
+
+import numpy as np
+import pytest
+import scipy.special
+
+from support.tiers import entry, in_tier
+
+MOST_ULPS = {
+    "exponential": (np.exp, 1.5),
+    "exponential-minus-one": (np.expm1, 2),
+    "log": (np.log, 1),
+    "log-plus-one": (np.log1p, 1),
+    "tanh": (np.tanh, 3),
+    "logistic": (lambda x: 1 / (1 + np.exp(-x)), 3),
+    "erf": (scipy.special.erf, 3),
+    "sine": (np.sin, 1),
+    "cosine": (np.cos, 1),
+}
+OWN_IN_F64 = list(MOST_ULPS)[:6]
+
+
+def samples(dtype):
+    generator = np.random.default_rng(0)
+    any_bits = np.frombuffer(generator.bytes(400_000), dtype)
+    edges = [0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 88.72, -103.9, 709.78, -745.1, 1e-40]
+    zeros_of_sine = np.arange(1, 2**21, 101) * (np.pi / 2)
+    ranges = [generator.uniform(-reach, reach, 50_000) for reach in (2, 100, 750)]
+    return np.concatenate([any_bits, np.concatenate([edges, zeros_of_sine, *ranges]).astype(dtype)])
+
+
+@pytest.mark.parametrize(
+    ("name", "opcode"),
+    [*(("f32", each) for each in MOST_ULPS), *(("f64", each) for each in OWN_IN_F64)],
+)
+@np.errstate(all="ignore")
+def test_stated_accuracy(name, opcode):
+    dtype, wide = (np.float32, np.float64) if name == "f32" else (np.float64, np.longdouble)
+    if np.finfo(wide).eps >= np.finfo(dtype).eps:
+        pytest.skip("this platform has no type wider than f64")
+    x, (function, most) = samples(dtype), MOST_ULPS[opcode]
+    if opcode == "logistic":  # both tiers give 0 for a subnormal result
+        x = x[~(x < np.log(np.finfo(dtype).tiny))]
+    module = entry(f"x = {name}[{x.size}] parameter(0)", f"y = {name}[{x.size}] {opcode}(x)")
+    actual, exact = in_tier("native", module, x), function(x.astype(wide))
+    rounded = exact.astype(dtype)
+    finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(actual[~finite], rounded[~finite])
+    assert (np.abs(actual - exact) / np.spacing(np.abs(rounded)))[finite].max() <= most
+    assert np.array_equal(np.signbit(actual[x == 0]), np.signbit(rounded[x == 0]))
