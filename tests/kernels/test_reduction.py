@@ -99,3 +99,9 @@ def test_an_associative_scan(length, reverse):
         calls=calls,
     )
     assert (totals.tolist(), last) == (expected[::step], total)
+
+
+def test_a_scan_may_give_only_its_carry():
+    attributes = "dimensions={0}, num_carries=1, to_apply=f"
+    operands, calls = (np.int32([1, 2, 4]), np.int32(10)), binary("s32", "subtract")
+    assert op("s32[]", "scan", *operands, attributes=attributes, calls=calls) == 4 - (2 - (1 - 10))

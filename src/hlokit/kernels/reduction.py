@@ -185,7 +185,8 @@ def _scan(instruction: Instruction, called: Called) -> Function:
             for target, value in zip(targets, values):
                 target[at] = value
             carries = values[len(targets) :]
-        return retyped((*results, *carries) if shape.is_tuple else results[0], shape)
+        values = (*results, *carries)
+        return retyped(values if shape.is_tuple else values[0], shape)
 
     return scan
 
