@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from hlokit.cli.diagnostics import reporting
+from hlokit.errors import suggestion
 
 _SUBCOMMANDS = (
     *("run", "print", "convert", "verify", "opt", "extract", "reduce", "bisect"),
@@ -25,6 +26,11 @@ class _Subcommands(click.Group):
         module = importlib.import_module(f"hlokit.cli.{cmd_name.replace('-', '_')}")
         command: click.Command = module.command
         return command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if not (args[0] in _SUBCOMMANDS or args[0].startswith("-") or ctx.resilient_parsing):
+            ctx.fail(f"there is no command '{args[0]}'{suggestion(args[0], _SUBCOMMANDS)}")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         with reporting():

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from hlokit.backends.interface import Observer, RunOptions
 from hlokit.debug.following import Follower, Place
 from hlokit.errors import HloError, suggestion
+from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.value import Value
@@ -70,6 +71,9 @@ class Profiler(Observer):
         # The first to be shown is a parameter or another source, which takes no time.
         self._totals[instruction] = (count + 1, seconds + now - (self._last or now))
         self._last = time.perf_counter()
+
+    def enter(self, caller: Instruction, computation: Computation, iteration: int | None) -> None:
+        self._last = time.perf_counter()  # leaves out the planning that a first call does
 
     @property
     def timings(self) -> list[Timing]:
