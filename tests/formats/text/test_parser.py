@@ -167,6 +167,14 @@ def test_operands_may_be_nested_or_tuple_elements_and_callees_written_in_line():
     assert hlokit.run(module) == 59
 
 
+def test_tuple_elements_as_newer_dumps_write_them_are_made_once():
+    lines = ["%t = (s32[], s32[]) constant((5, 3))", "%a = s32[] subtract(%t#0, %t#1)"]
+    module = hlokit.parse(entry(*lines, "ROOT %b = s32[] multiply(%a, %t#1)"))
+    assert [each.name for each in module.entry] == ["t", "t_0", "t_1", "a", "b"]
+    assert hlokit.run(module) == 6
+    assert refusal(entry(*lines, "%b = s32[] negate(%t#2)")).line == 6
+
+
 def test_async_shorthand_is_a_start_with_a_computation():
     start = "s = ((f32[2]), f32[2], s32[]) reverse-start(x), dimensions={0}"
     module = hlokit.parse(entry(X, start, "d = f32[2] reverse-done(s)"))

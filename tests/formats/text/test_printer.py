@@ -13,6 +13,7 @@ cond { p = s32[] parameter(0)  r = pred[] constant(false) }
 body { p = s32[] parameter(0)  p.0 = s32[] copy(p)
   r.1 = s32[] negate(p.0)  r.1.0 = s32[] abs(r.1) }
 ENTRY e {
+  r.01 = s32[] constant(3)
   unused = s32[12] constant({1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1})
   b = s32[] constant(2)
   p = s32[] parameter(0)

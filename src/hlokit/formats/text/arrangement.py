@@ -13,7 +13,8 @@ from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 
-_SUFFIX = re.compile(r"\.[0-9]{1,18}$")
+_NUMBERED = re.compile(r"(.+)\.([0-9]{1,18})")
+_PADDED = re.compile(r"\.0[0-9]+\n")
 _operands, _control = attrgetter("_operands"), attrgetter("_control_predecessors")
 
 
@@ -53,28 +54,25 @@ def computation_order(
 def renamings(instructions: Sequence[Instruction]) -> dict[Instruction, str]:
     """The instructions whose names XLA changes, since it wants each name once in a module.
 
-    To XLA `add` and `add.0` are the same name. A repeat gets the lowest number that is free.
+    To XLA `add`, `add.0` and `add.00` are one name. A repeat gets the lowest number that is free.
     """
     names = [each.name for each in instructions]
-    endings = "\n".join([*names, ""]).split(".0\n")[:-1]
-    stems = [stem for text in endings if not _SUFFIX.search(stem := text.rpartition("\n")[2])]
-    aliases = {f"{stem}.0": stem for stem in stems}
-    keys = list(map(aliases.get, names, names)) if aliases else names
-    if len(set(keys)) == len(keys):
+    distinct, joined = set(names), "\n".join([*names, ""])
+    stems = (part.rpartition("\n")[2] for part in joined.split(".0\n")[:-1])
+    if len(distinct) == len(names) and distinct.isdisjoint(stems) and not _PADDED.search(joined):
         return {}
-    taken: set[str] = set()
+    taken: set[tuple[str, int]] = set()
     lowest_free: dict[str, int] = {}
     renamed = {}
-    for each, key in zip(instructions, keys):
-        if key in taken:
-            stem = _SUFFIX.sub("", key)
+    for each, name in zip(instructions, names):
+        match = _NUMBERED.fullmatch(name)
+        stem, number = (match[1], int(match[2])) if match else (name, 0)
+        if (stem, number) in taken:
             number = lowest_free.get(stem, 0)
-            while (key := f"{stem}.{number}") in taken or (
-                not number and stem in taken and not _SUFFIX.search(stem)
-            ):
+            while (stem, number) in taken:
                 number += 1
             lowest_free[stem] = number
-            renamed[each] = key if number or each.name != stem else stem
-            key = key if number or _SUFFIX.search(stem) else stem
-        taken.add(key)
+        taken.add((stem, number))
+        if (new := f"{stem}.{number}" if number or match else stem) != name:
+            renamed[each] = new
     return renamed

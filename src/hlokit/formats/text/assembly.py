@@ -83,6 +83,17 @@ class Body:
     def refer(self, name: str, position: int) -> Operand:
         return self.named.get(name) or Reference(name, position)
 
+    def element(self, operand: Operand, index: int, position: int) -> Instruction:
+        """The get-tuple-element that `operand#index` stands for, made at its first use."""
+        name = f"{operand.name}#{index}"
+        if name not in self.named:
+            shape = operand.shape.at([index]) if isinstance(operand, Instruction) else None
+            op, attributes = OPS["get-tuple-element"], {"index": index}
+            made = Instruction(name, op, shape or OMITTED, (), attributes, None, position)
+            self.named[name] = self.add_unnamed(made)
+            self.link(made, [operand])
+        return self.named[name]
+
     def close(self, name: str, position: int) -> Computation:
         looks_ahead = False
         for instruction, operands, control in self._links:

@@ -259,14 +259,7 @@ class Grammar:
             name = scanner.name("an operand")
         operand = body.refer(name, at)
         while scanner.eat("#"):
-            index = scanner.integer()
-            name = f"{name}#{index}"
-            if name not in body.named:
-                op = OPS["get-tuple-element"]
-                element = Instruction(name, op, OMITTED, (), {"index": index}, None, at)
-                body.named[name] = body.add_unnamed(element)
-                body.link(element, [operand])
-            operand = body.named[name]
+            operand = body.element(operand, scanner.integer(), at)
         if shape:
             body.claims.append(Claim(operand, shape, start))
         return operand

@@ -1,8 +1,8 @@
 """The line path: instructions as XLA prints them, one regular expression to a line.
 
 A line is cut into pieces, most of which have been seen before. A new piece goes to the same
-readers as any other text. At the first thing out of the ordinary this path stops, having changed
-nothing, and the grammar reads that instruction in place: so every error is the grammar's.
+readers as any other text. At the first thing out of the ordinary this path stops, and the
+grammar reads that instruction in place: so every error is the grammar's.
 """
 
 from __future__ import annotations
@@ -45,6 +45,7 @@ _NEXT_ATTRIBUTE = re.compile(r", (?=[a-z_]+=)")
 _METADATA = re.compile(rf"({PLAIN_METADATA})\}}(?=, backend_config=|\r?$)")
 _SHAPED_OPERAND = re.compile(rf" %({WORD})(?:, |$)")
 _INDEX_COMMENT = re.compile(r"/\*index=[0-9]+\*/")
+_ELEMENT = re.compile(r"(.+)#([0-9]{1,18})")
 _DIGITS = re.compile(r"[0-9]{1,18}")
 _LEAVES = ("parameter", "constant")
 
@@ -58,7 +59,6 @@ class Lines:
         self._read_attributes = read_attributes
         self._computations = computations
         self._shapes: Memo[str, Shape] = Memo(lambda text: _whole(text, read_shape))
-        self._signatures = Memo(self._new_signature)
         self._attributes = Memo(self._new_attributes)
         self._pieces = Memo(self._read_piece)
         self._leaves = Memo(self._new_leaf)
@@ -70,34 +70,30 @@ class Lines:
             return None
         name, parameters, result = match.groups()
         try:
-            shape = (
-                self._signatures[_PARAMETER_NAME.sub(r"\n", parameters), result] if result else None
-            )
+            shape = self._shapes[result] if result else None
+            lead, *texts = _PARAMETER_NAME.split(parameters or "")
+            if lead or not all(map(self._shapes.__getitem__, texts)):
+                return None
         except (KeyError, ParseError):
             return None
         scanner.at = match.end()
         return name, shape, match.start(3)
 
-    def _new_signature(self, key: tuple[str, str]) -> Shape:
-        nameless, *parameters = key[0].split("\n")
-        if nameless:
-            raise KeyError(key)
-        return [self._shapes[text] for text in (*parameters, key[1])][-1]
-
     def read(self, scanner: Scanner, body: Body) -> None:
         """Reads as many instructions as it can. All that can be is kept out of this loop."""
         text, at = scanner.text, scanner.at
         line, named, listed = _LINE.match, body.named, body.instructions
-        shapes, known_attributes, known_metadata = self._shapes, self._attributes, self._metadata
+        # Bound methods are quicker than subscripts on a subclass of dict.
+        shape_of, attributes_of = self._shapes.__getitem__, self._attributes.__getitem__
         operands: tuple[Instruction, ...]
         try:
             while match := line(text, at):
                 root, name, shape_text, opcode, first, second, others, rest = match.groups()
-                shape = shapes[shape_text]
+                shape = shape_of(shape_text)
                 metadata = None
                 if rest and ", metadata={" in rest:
                     rest, _, after = rest.partition(", metadata={")
-                    metadata, tail = known_metadata[after]
+                    metadata, tail = self._metadata[after]
                     rest += tail
                 if opcode in _LEAVES:
                     if first:
@@ -106,38 +102,38 @@ class Lines:
                     op, attributes = self._leaves[typed, others, rest]
                     operands = ()
                 else:
-                    op, attributes = known_attributes[opcode, rest]
+                    op, attributes = attributes_of((opcode, rest))
                     if second:
                         operands = (named[first], named[second])
                     elif first:
                         operands = (named[first],)
                     else:
-                        operands = self._operands(others, named.__getitem__)
+                        operands = self._operands(others, body, at)
+                made = Instruction(name, op, shape, operands, attributes, metadata, at)
                 if root or name in named:
-                    start = match.start(2) - (text[match.start(2) - 1] == "%")
-                    body.define(
-                        Instruction(name, op, shape, operands, attributes, metadata, start), root
-                    )
-                else:
-                    named[name] = made = Instruction(
-                        name, op, shape, operands, attributes, metadata, at
-                    )
+                    made.position = match.end(1)
+                    body.define(made, root)
+                else:  # what `define` comes to
+                    named[name] = made
                     listed.append(made)
                 at = match.end()
         except (KeyError, ParseError):
             pass
         scanner.at = at
 
-    def _operands(
-        self, inside: str, named: Callable[[str], Instruction]
-    ) -> tuple[Instruction, ...]:
+    def _operands(self, inside: str, body: Body, position: int) -> tuple[Instruction, ...]:
+        if not inside:
+            return ()
         if "[" in inside:
-            return self._shaped_operands(inside, named)
+            return self._shaped_operands(inside, body.named.__getitem__)
         if "/" in inside:
             inside = _INDEX_COMMENT.sub("", inside)
-        return (
-            tuple(map(named, f", {inside}".replace(", %", ", ").split(", ")[1:])) if inside else ()
-        )
+        names = f", {inside}".replace(", %", ", ").split(", ")[1:]
+        if "#" in inside:
+            for name in names:
+                if name not in body.named and (match := _ELEMENT.fullmatch(name)):
+                    body.element(body.named[match[1]], int(match[2]), position)
+        return tuple(map(body.named.__getitem__, names))
 
     def _shaped_operands(
         self, inside: str, named: Callable[[str], Instruction]
