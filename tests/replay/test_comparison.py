@@ -9,7 +9,7 @@ def test_reports_where_and_how_large():
     expected = np.float32([[1, 100], [0.5, 2]])
     (output,) = compare(np.float32([[1, 103], [1, 2]]), expected).outputs
     assert output.mismatches == 2
-    assert output.first.index == (0, 1)
+    assert output.first.element == (0, 1)
     assert output.absolute[:2] == (3, (0, 1))
     assert output.relative[:2] == (1, (1, 0))
     assert output.ulp[:2] == (2**23, (1, 0))

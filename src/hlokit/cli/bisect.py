@@ -70,7 +70,10 @@ def command(
             all_clear = "no pass changes the answer beyond rounding"
         else:
             snapshot = load_snapshot(path, legacy, lenient)
-            sides = {"backend": settings.backend(backend), "reference": settings.backend(reference)}
+            sides: dict[str, Any] = {
+                "backend": settings.backend(backend),
+                "reference": settings.backend(reference),
+            }
             found = bisect(snapshot.module, *settings.arguments_for(snapshot), **sides, **shared)
             findings = [_divergence_report(found, backend, reference)] if found else []
             all_clear = f"{backend} and {reference} agree, up to rounding"

@@ -180,4 +180,4 @@ def running_options(command: Callable[..., Any]) -> Callable[..., Any]:
                 ) from error
         return command(settings=settings, **given)
 
-    return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), gathering)  # type: ignore[return-value]
+    return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), gathering)

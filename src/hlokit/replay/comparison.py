@@ -23,12 +23,12 @@ class Worst(NamedTuple):
     """The largest error by one measure, and where it is."""
 
     error: float
-    index: tuple[int, ...]
+    element: tuple[int, ...]
     actual: complex
     expected: complex
 
     def __str__(self) -> str:
-        return f"{self.error:.3g} at {list(self.index)} ({self.actual} against {self.expected})"
+        return f"{self.error:.3g} at {list(self.element)} ({self.actual} against {self.expected})"
 
 
 class OutputComparison(NamedTuple):

@@ -23,7 +23,7 @@ from hlokit.kernels.registry import Function
 if TYPE_CHECKING:
     from hlokit.backends.builtin.backend import BuiltinBackend
 
-CURRENT_RUN: contextvars.ContextVar[Run] = contextvars.ContextVar("run")
+CURRENT_RUN: contextvars.ContextVar[Run | None] = contextvars.ContextVar("run", default=None)
 _RUNS_CALLEES = frozenset({"call", "fusion", "while", "conditional", "async-start", "custom-call"})
 
 
@@ -71,7 +71,7 @@ class Program:
 
         def run(*arguments: Value) -> Value:
             box = list(arguments)
-            device = Device(CURRENT_RUN.get(None) or Run(self))
+            device = Device(CURRENT_RUN.get() or Run(self))
             for _ in drive(frame(self.plan(computation), device, box)):
                 raise RunError(
                     f"'{computation.name}' is applied to elements, so it cannot communicate"

@@ -65,7 +65,7 @@ def reduce(
             file=module.source.file,
         )
 
-    def announce(improved: bool, strategy: str) -> None:
+    def announce(search: _Search, improved: bool, strategy: str) -> None:
         size = sum(map(len, search.best.module.computations))
         on_progress(Progress(present(search.best), improved, size, search.tests, strategy))
 
@@ -74,7 +74,7 @@ def reduce(
         search = _Search(
             case, lambda each: is_interesting(present(each)), announce, pool, jobs, seed, max_tests
         )
-        announce(True, "")
+        announce(search, True, "")
         while any([search.apply(strategy) for strategy in STRATEGIES]):  # noqa: C419
             pass
     finally:
@@ -88,7 +88,7 @@ class _Search:
         self,
         case: Case,
         test: Callable[[Case], object],
-        announce: Callable[[bool, str], None],
+        announce: Callable[[_Search, bool, str], None],
         pool: Executor,
         jobs: int,
         seed: int,
@@ -134,7 +134,7 @@ class _Search:
             self._dull.update(key for (key, _), verdict in zip(batch, verdicts) if not verdict)
             winner = next((case for (_, case), verdict in zip(batch, verdicts) if verdict), None)
             self.best = winner or self.best
-            self._announce(winner is not None, strategy.name)
+            self._announce(self, winner is not None, strategy.name)
             if winner:
                 return True
         return False
