@@ -6,16 +6,20 @@
 An empty corpus is started from the HLO files under tests/data.
 """
 
+import random
 import re
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import atheris
 
 with atheris.instrument_imports(include=["hlokit"]):
     from hlokit.errors import HloError
     from hlokit.formats.text.decoding import decode
+    from hlokit.formats.text.lines import Lines
     from hlokit.formats.text.parser import parse
     from hlokit.formats.text.print_options import PrintOptions
     from hlokit.formats.text.printer import to_text
@@ -29,8 +33,9 @@ MOST_DATA = 1 << 20  # bytes of constants worth printing: a sparse one may stand
 
 def check(data):
     mode = len(data)
+    read = partial(parse, legacy=bool(mode & 1), lenient=bool(mode & 2))
     try:
-        module = parse(decode(data), legacy=bool(mode & 1), lenient=bool(mode & 2))
+        module = read(decode(data))
     except HloError as error:
         str(error)
         return
@@ -42,6 +47,8 @@ def check(data):
         text = to_text(module)
     except HloError:
         return
+    with mock.patch.multiple(Lines, read=lambda *_: None, heading=lambda *_: None):
+        assert to_text(read(decode(data))) == text, "the line path disagrees with the grammar"
     # What was read must print as something that reads, and prints, the same again.
     once = to_text(parse(text, lenient=True))
     assert to_text(parse(once, lenient=True)) == once
@@ -49,8 +56,6 @@ def check(data):
 
 def mutate(data, most, seed):
     """Whole tokens and lines as well as bytes, since a changed byte seldom gets past the lexer."""
-    import random
-
     pick = random.Random(seed)
     if not data or pick.random() < 0.3:
         return atheris.Mutate(data, most)

@@ -195,6 +195,12 @@ def test_the_base_two_ops_of_newer_jax_run():
     assert hlokit.run(module, np.float32([1, 4])).tolist() == [2, 18]
 
 
+def test_the_padding_of_a_scalar_is_empty():
+    pads = ["a = f32[] pad(s, s), padding=", 'b = f32[] pad(a, s), padding=, backend_config="c"']
+    module = hlokit.parse(entry("s = f32[] constant(1)", *pads))
+    assert [module.instruction(name)["padding"] for name in "ab"] == [(), ()]
+
+
 def test_positions_are_those_of_the_names():
     module = hlokit.parse(entry(f"%{X}", "ROOT %y = f32[2] copy(%x)"))
     places = [each.locate() for each in module.entry]

@@ -26,6 +26,12 @@ WRAPPINGS = {
     "log among others": lambda text: OTHER + prefixed(GLOG, text).replace("\n", f"\n{OTHER}", 3),
     "one log message": lambda text: f"{GLOG}before optimization: {text}{OTHER}",
     "dated log": lambda text: prefixed("2023-03-14 09:26:53.589793: I a/b.cc:912] ", text),
+    "python log": lambda text: prefixed("INFO:absl:", text),
+    "numbered": lambda text: "".join(
+        f"{at:3} | {line}" for at, line in enumerate(text.splitlines(keepends=True), 8)
+    ),
+    "c++": lambda text: f'const char* hlo = R"(\n{text})";\n',
+    "terminal": lambda text: f"batch = 3\n{text}Process finished (exit code 0)\n",
     "mail": lambda text: prefixed("> ", text),
     "fence": lambda text: f"Run:\n```sh\nhlo run x\n```\non this:\n```\n{text}```\nThanks {{!}}\n",
     "fenced log": lambda text: f"~~~text\n{prefixed(GLOG, text)}~~~\n",

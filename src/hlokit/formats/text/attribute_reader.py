@@ -79,7 +79,8 @@ def _pads(scanner: Scanner) -> list[list[int]]:
 
 
 def _padding(scanner: Scanner) -> tuple[values.PaddingDimension, ...]:
-    if not scanner.sees(tuple("-0123456789")) and scanner.text[scanner.at - 1] != "=":
+    starts_line = scanner.text[scanner.at - 1].isspace() and not scanner.peek(_PADDING)
+    if starts_line or scanner.done or scanner.sees(","):
         return ()  # of a scalar, XLA prints nothing
     return tuple(values.PaddingDimension(*each) for each in _pads(scanner))
 

@@ -14,7 +14,7 @@ from hlokit.ir.strings import from_bytes
 
 _STARTS_AS_HLO = re.compile(
     rf"{SPACE}(?:HloModule\s+%?{WORD}(?!:? +[A-Za-z]+ [a-z])|ENTRY\s|ROOT\s|FileNames\s"
-    rf"|%?{WORD}{SPACE}(?:\{{|\((?:\)|{WORD}:)|=(?!=| ?r?[\"'])))"
+    rf"|%?{WORD}{SPACE}(?:\{{\s*[%/A-Za-z_}}]|\((?:\)|{WORD}:)|=\s*(?!r[\"'])[(a-z]))"
 )
 _REPR = re.compile(r"""\s*(?:Out\[\d+\]:\s*)?b?(["'])(?!\1)(?=[^\n]*\\n)([^\n]*)\1\s*""")
 _ESCAPE = re.compile(r"""(?:\\x[0-9a-f]{2})+|\\(?:u(?!d[89a-f])[0-9a-f]{4}|[nrt\\'"])""")
@@ -27,6 +27,7 @@ _LOG_PREFIX = re.compile(
 )
 _HEADER = re.compile(rf"\bHloModule[^\S\n]+%?{WORD}:?(?=,|[^\S\n]*(?:\n|//|ENTRY\b))")
 _COMPUTATION = re.compile(rf"^[^\S\n]*(?:ENTRY |%?{WORD} (?:\([^\n]*)?\{{\s*$)", re.M)
+_LONGEST_PREFIX = 200
 _VISIBLE = re.compile(r"[^\n]+")
 
 
@@ -35,7 +36,7 @@ def clean(text: str) -> tuple[str, Sequence[int]]:
     if text.startswith("\ufeff"):
         text = f" {text[1:]}"
     text, offsets = _unquote(text)
-    for step in (_unfence, _unlog, _untitle):
+    for step in (_unfence, _unlog, _unprefix, _untitle):
         if _STARTS_AS_HLO.match(text):
             break
         text = step(text)
@@ -90,11 +91,30 @@ def _unlog(text: str) -> str:
     return "\n".join(message.rjust(len(line)) for message, line in zip(kept, lines))
 
 
+def _unprefix(text: str) -> str:
+    """Without what stands before the header, if but for its numbers it starts the next line too."""
+    if not (header := _HEADER.search(text)):
+        return text
+    lead = text[text.rfind("\n", 0, header.start()) + 1 : header.start()].strip()
+    if not 0 < len(lead) <= _LONGEST_PREFIX:
+        return text
+    pattern = "[0-9]++".join(map(re.escape, re.split("[0-9]+", lead)))
+    prefix = re.compile(rf"^ *+{pattern}", re.M)
+    if not prefix.match(text, text.find("\n", header.end()) + 1):
+        return text
+    return prefix.sub(lambda match: _blank(match[0]), text)
+
+
 def _untitle(text: str) -> str:
+    """Without the text above the module, and then also without plain words below it."""
     start = _HEADER.search(text)
     if not start:
         start = _COMPUTATION.search(text)
         # With no header to go by, what looks like a damaged computation is not a title.
         if not start or re.search(r"[{}]| = ", text[: start.start()]):
             return text
-    return _blank(text[: start.start()]) + text[start.start() :]
+    module = text[start.start() :]
+    end = module.find("\n", module.rfind("}"))
+    if end > 0 and "ENTRY" in module[:end] and not re.search("[{%=]", module[end:]):
+        module = module[:end]
+    return _blank(text[: start.start()]) + module
