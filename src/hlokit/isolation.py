@@ -91,6 +91,8 @@ class Worker:
             raise
         finally:
             timer.cancel()
+            if expired.is_set():  # the reply may have come in the same instant
+                self.close()
         if log := self._read_log():
             _LOG.info("%s", log)
         if isinstance(error, str):

@@ -114,6 +114,11 @@ class Shape:
         return bool(self.dynamic) and self.dynamic[dimension]
 
     @property
+    def major_to_minor(self) -> tuple[int, ...]:
+        """The dimensions of an array in the order that memory has them."""
+        return self.layout.minor_to_major[::-1] if self.layout else tuple(range(self.rank))
+
+    @property
     def plain(self) -> Shape:
         """With default layouts and every dimension at its bound: what compatible shapes share."""
         if self._plain is not None:

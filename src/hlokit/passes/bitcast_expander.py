@@ -15,11 +15,6 @@ def bitcast_expander(module: Module) -> bool:
     return rewrite(module, _expand, control_edges=True)
 
 
-def memory_order(shape: Shape) -> tuple[int, ...]:
-    """The dimensions of an array from major to minor."""
-    return shape.layout.minor_to_major[::-1] if shape.layout else tuple(range(shape.rank))
-
-
 def _expand(bitcast: Instruction) -> Instruction | None:
     if bitcast.opcode != "bitcast":
         return None
@@ -27,9 +22,9 @@ def _expand(bitcast: Instruction) -> Instruction | None:
     if value.shape is target:
         return value
     _require_dense(bitcast)
-    value = _transpose(bitcast, value, memory_order(value.shape))
+    value = _transpose(bitcast, value, value.shape.major_to_minor)
     value = _reinterpret(bitcast, value, target.element_type)
-    order = memory_order(target)
+    order = target.major_to_minor
     value = _reshape(bitcast, value, tuple(target.dimensions[axis] for axis in order))
     value = _transpose(bitcast, value, tuple(map(order.index, range(target.rank))))
     if value.shape is target:

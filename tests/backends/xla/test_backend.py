@@ -12,23 +12,19 @@ from hlokit.ir.element_type import ElementType
 
 pytest.importorskip("jaxlib")
 
-CANCELLING = """
+DIVIDING = """
 ENTRY main {
   x = f32[] parameter(0)
-  big = f32[] constant(1e10)
-  small = f32[] constant(-1e10)
-  up = f32[] add(x, big)
-  ROOT down = f32[] add(up, small)
+  three = f32[] constant(3)
+  ROOT third = f32[] divide(x, three)
 }"""
-# As XLA:CPU would leave it, had it not folded the two constants into a zero.
-CANCELLING_FINISHED = """
+# As XLA:CPU would leave it, had it not made a multiplication of it.
+DIVIDING_FINISHED = """
 HloModule finished, is_scheduled=true
 fused {
   x = f32[] parameter(0)
-  big = f32[] constant(1e10)
-  small = f32[] constant(-1e10)
-  up = f32[] add(x, big)
-  ROOT down = f32[] add(up, small)
+  three = f32[] constant(3)
+  ROOT third = f32[] divide(x, three)
 }
 ENTRY main {
   p = f32[] parameter(0)
@@ -53,17 +49,20 @@ def run(text, *arguments, options=None, **settings):
 
 
 @pytest.mark.parametrize(
-    ("text", "passes", "expected"),
+    ("text", "passes", "simplified"),
     [
-        (CANCELLING, "auto", 1),
-        (CANCELLING, "required", 0),
-        (CANCELLING_FINISHED, "auto", 0),
-        (CANCELLING_FINISHED, "all", 1),
+        (DIVIDING, "auto", True),
+        (DIVIDING, "required", False),
+        (DIVIDING_FINISHED, "auto", False),
+        (DIVIDING_FINISHED, "all", True),
     ],
 )
-def test_which_passes_run(text, passes, expected):
+def test_which_passes_run(text, passes, simplified):
+    five, three = np.float32([5, 3])
     with warnings.catch_warnings(action="error"):
-        assert run(text, np.float32(1), passes=passes) == expected
+        result = run(text, five, passes=passes)
+    assert five * (1 / three) != five / three
+    assert result == (five * (1 / three) if simplified else five / three)
 
 
 @pytest.mark.parametrize("header", ["HloModule m", "HloModule m, is_scheduled=true"])
@@ -250,7 +249,7 @@ def test_flags_reach_xla_and_the_caller_s_jax_is_untouched(tmp_path):
 import os, sys, hlokit
 before = dict(os.environ)
 backend = hlokit.XlaBackend(flags=["--xla_dump_hlo_as_proto"], threads=1)
-hlokit.run(hlokit.parse({CANCELLING!r}), 1.0, backend=backend)
+hlokit.run(hlokit.parse({DIVIDING!r}), 1.0, backend=backend)
 assert "jax" not in sys.modules and "jaxlib" not in sys.modules and os.environ == before
 """
     environment = {**os.environ, "XLA_FLAGS": "--xla_dump_to=dump"}

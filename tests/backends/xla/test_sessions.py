@@ -47,9 +47,8 @@ def coordinator():
 
 def test_a_hang_is_a_timeout_and_what_was_compiled_still_runs():
     negate = hlokit.compile(hlokit.parse(NEGATE), "xla")
-    spin = hlokit.compile(hlokit.parse(UNTIL_ZERO), "xla", RunOptions(timeout=2))
-    with pytest.raises(hlokit.RunTimeoutError, match="still running 'spin' after 2 s"):
-        spin(1)
+    with pytest.raises(hlokit.RunTimeoutError, match="'spin' after 1 s"):
+        hlokit.run(hlokit.parse(UNTIL_ZERO), 1, backend="xla", options=RunOptions(timeout=1))
     assert negate(3) == -3
 
 

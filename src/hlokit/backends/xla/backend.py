@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 import re
 import warnings
@@ -18,9 +19,11 @@ from hlokit.backends.xla.refusals import refuse_what_xla_cannot_do
 from hlokit.backends.xla.sessions import Program
 from hlokit.backends.xla.signature import Signature
 from hlokit.errors import HloError, HloWarning, RunError
+from hlokit.formats.files import blaming
 from hlokit.formats.proto.modules import to_proto
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
+from hlokit.ir.value import Value
 from hlokit.isolation import RejectedError
 
 Passes = Literal["auto", "all", "required"]
@@ -77,6 +80,7 @@ class XlaBackend:
     ) -> DevicesExecutable:
         refuse_what_xla_cannot_do(module, options)
         setup = self._setup(replicas * partitions, options)
+        file = module.source.file
         optimize = self.passes == "all" or (self.passes == "auto" and not module["is_scheduled"])
 
         def build(prepared: Module, *, as_it_stands: bool) -> DevicesExecutable:
@@ -96,10 +100,9 @@ class XlaBackend:
                 optimize_code=self.passes != "required",
                 max_memory=options.max_memory,
             )
-            program = Program(setup, job, module.name, options.timeout)
-            return lambda arguments: list(
-                map(signature.lift, program.run(list(map(signature.lower, arguments))))
-            )
+            with blaming(file):
+                program = Program(setup, job, module.name, options.timeout)
+            return functools.partial(_call, program, signature, file)
 
         if module["is_scheduled"] and not optimize:
             if (obstacle := unfinished(module, self.platform)) is None:
@@ -122,6 +125,14 @@ class XlaBackend:
         local_devices = max(devices // processes, 1) if self.platform == "cpu" else 1
         folder = os.getcwd() if flags else ""
         return Setup(self.platform, flags, self.threads, local_devices, cluster, folder)
+
+
+def _call(
+    program: Program, signature: Signature, file: str | None, arguments: Sequence[Sequence[Value]]
+) -> list[Value]:
+    with blaming(file):
+        results = program.run([signature.lower(each) for each in arguments])
+    return [signature.lift(each) for each in results]
 
 
 def _left_open(module: Module, side: str, count: int) -> tuple[bool, ...]:

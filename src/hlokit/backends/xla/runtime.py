@@ -26,7 +26,7 @@ _OPTIONAL_PASSES = (
     "algsimp constant_folding cse reshape-mover transpose-folding batch-dot-simplification "
     "simplify-sorts permutation_sort_simplifier simplify-conditional simplify-while-loops "
     "while-loop-invariant-code-motion while-loop-constant-sinking simplify-fp-conversions "
-    "topk-rewriter gemv-rewriter dot-library-rewriter cpu-all-reduce-combiner "
+    "topk-rewriter gemv-rewriter cpu-all-reduce-combiner "
     "fusion cpu_multi_output_fusion multi_output_fusion small-while-loop-hoisting"
 ).split()
 _EXACT_CODE = {

@@ -25,7 +25,6 @@ from hlokit.ir.shape import UNBOUNDED, Layout, Shape, ShapeIndex
 from hlokit.ir.sharding import Sharding
 from hlokit.ir.sweep import sweep
 from hlokit.ir.value import Array, Value, build_value, leaves
-from hlokit.passes.bitcast_expander import memory_order
 from hlokit.passes.rewriting import make
 
 _SIZE = Shape.array(ElementType.S32)
@@ -68,7 +67,7 @@ class Signature:
     def lift(self, arrays: Sequence[Array]) -> Value:
         remaining = iter(arrays)
 
-        def take(shape: Shape) -> Array:
+        def take(shape: Shape) -> Value:
             array = next(remaining).transpose(np.argsort(self._order(shape)).tolist())
             sizes = list(shape.dimensions)  # uneven shards come back padded, too
             for dimension in _dynamic(shape):
@@ -80,7 +79,7 @@ class Signature:
 
     def _order(self, shape: Shape) -> tuple[int, ...]:
         is_kept = self._keep_layouts and not (shape.layout and shape.layout.tiles)
-        return memory_order(shape) if is_kept else tuple(range(shape.rank))
+        return shape.major_to_minor if is_kept else tuple(range(shape.rank))
 
     def _passed(self, shape: Shape) -> Shape:
         """The shape in which an array crosses."""
