@@ -62,6 +62,7 @@ def test_floats(element_type):
     binary = "add subtract multiply divide remainder maximum minimum"
     others = [
         ("pred", "is-finite(x)"),
+        *[(element_type, "fma(x, y, x)")] * (element_type.bits == 32),
         ("pred", "compare(x, y), direction=LT, type=TOTALORDER"),
         (f"u{element_type.bits}", "bitcast-convert(x)"),
         (element_type, "reduce-precision(x), exponent_bits=4, mantissa_bits=2"),

@@ -72,7 +72,8 @@ def test_the_switch_forces_either_tier(compiled, monkeypatch):
 def test_a_short_run_never_loads_llvm():
     code = (
         "import sys, hlokit; module = hlokit.parse(sys.argv[1]);"
-        "hlokit.run(module, *hlokit.fake_arguments(module), backend=hlokit.BuiltinBackend(tier='auto'));"
+        "backend = hlokit.BuiltinBackend(tier='auto');"
+        "hlokit.run(module, *hlokit.fake_arguments(module), backend=backend);"
         "sys.exit('llvmlite' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code, counting_loop(0)]).returncode == 0

@@ -11,13 +11,15 @@ MOST_ULPS = {
     "exponential-minus-one": (np.expm1, 2),
     "log": (np.log, 1),
     "log-plus-one": (np.log1p, 1),
+    "exp2": (np.exp2, 1.5),
+    "log2": (np.log2, 2),
     "tanh": (np.tanh, 3),
     "logistic": (lambda x: 1 / (1 + np.exp(-x)), 3),
     "erf": (scipy.special.erf, 3),
     "sine": (np.sin, 1),
     "cosine": (np.cos, 1),
 }
-OWN_IN_F64 = list(MOST_ULPS)[:6]
+OWN_IN_F64 = list(MOST_ULPS)[:-3]
 
 
 def samples(dtype):

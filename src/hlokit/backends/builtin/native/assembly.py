@@ -184,7 +184,9 @@ class Code:
             joined = self.pure(joined.kind, joined.lanes, text, joined, scalar)
         return joined
 
-    def pure(self, kind: str, lanes: int, text: str, *operands: Register) -> Register:
+    def pure(
+        self, kind: str, lanes: int, text: str, *operands: Register, cost: int = 0
+    ) -> Register:
         scope = self._floor
         for operand in operands:
             if operand.scope.depth > scope.depth:
@@ -192,7 +194,7 @@ class Code:
         if (register := scope.known.get(text)) is None:
             register = scope.known[text] = Register(self.fresh(), kind, lanes, scope)
             scope.lines.append(f"{register.name} = {text}")
-            self.executed += scope.times * _COSTS.get(text[:4], 1 + (lanes > 4))
+            self.executed += scope.times * (cost or _COSTS.get(text[:4], 1 + (lanes > 4)))
         return register
 
     def ordered(self, kind: str, lanes: int, text: str) -> Register:

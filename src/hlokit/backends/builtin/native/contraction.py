@@ -144,7 +144,9 @@ def _dot(block: Block, instruction: Instruction, *operands: Node) -> Node:
 
 
 def _covers_convolution(instruction: Instruction) -> bool:
-    if len(instruction.operands) != 2 or instruction["sparsity_config"]:
+    # NumPy skips the holes of a dilated input, where we would multiply by zeros.
+    has_holes = any(each.base_dilation > 1 for each in instruction["window"])
+    if has_holes or len(instruction.operands) != 2 or instruction["sparsity_config"]:
         return False
     result, kernel = instruction.shape, instruction.operands[1].shape
     features = max(1, result.dimensions[instruction["dim_labels"].output_feature])

@@ -51,6 +51,8 @@ def encode(value: Register, element_type: ElementType) -> Register:
 
 def covers(opcode: str, element_type: ElementType) -> bool:
     """Whether there is code for the op on operands of this type."""
+    if opcode == "fma" and element_type.bits < 32:  # in `float` it would be rounded twice
+        return False
     return opcode in _ON_ANY or opcode in _table(element_type)
 
 
@@ -181,7 +183,7 @@ def _library(name: str) -> _Function:
         for lane in range(max(each.lanes for each in operands)):
             scalars = [each.shuffle([lane]) for each in operands]
             text = f"call {kind} {callee}({', '.join(map(str, scalars))})"
-            results.append(code.pure(kind, 1, text, *scalars))
+            results.append(code.pure(kind, 1, text, *scalars, cost=40))
         return code.join(results)
 
     return call
@@ -282,12 +284,15 @@ _FLOAT: dict[str, _Function] = {
     "cosine": _circular("cos"),
     "divide": operator.truediv,
     "erf": lambda x: transcendental.erf(x) if x.kind == "float" else _library("erf")(x),
+    "exp2": lambda x: transcendental.exp(x, 2),
     "exponential": transcendental.exp,
     "exponential-minus-one": transcendental.expm1,
     "floor": _intrinsic("floor"),
+    "fma": _intrinsic("fma"),
     "is-finite": lambda x: x.intrinsic("fabs").test("olt", math.inf),
     "log": transcendental.log,
     "log-plus-one": transcendental.log1p,
+    "log2": lambda x: transcendental.log(x, 2),
     "logistic": lambda x: x.like(1) / (transcendental.exp(-x) + 1),
     "maximum": _extreme("ogt"),
     "minimum": _extreme("olt"),

@@ -31,7 +31,7 @@ class Evaluator:
         return known
 
     def _compute(self, node: Node, at: Offset) -> Register:
-        if node.form is Form.CONSTANT and node.size == 1:
+        if node.is_immediate:
             return self._immediate(node)
         if self.is_loaded(node):
             return self.load(node, at)

@@ -235,6 +235,10 @@ class Node:
         return self.size * self.type.itemsize
 
     @property
+    def is_immediate(self) -> bool:
+        return self.form is Form.CONSTANT and self.size == 1
+
+    @property
     def repeats_one(self) -> bool:
         return self.form is Form.VIEW and self.operands[0].size == 1
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from typing import NamedTuple
 
 from hlokit.backends.builtin.native.assembly import Code, Register, Variable
@@ -21,6 +21,7 @@ from hlokit.backends.builtin.native.nests import (
     task_count,
 )
 from hlokit.backends.builtin.native.offsets import Offset
+from hlokit.ir.graph import post_order
 
 _ROWS = 6  # of accumulators that share their loads: with two registers each, they fill AVX2's 16
 _TASK_WORK = 1 << 15  # instructions
@@ -80,7 +81,7 @@ class KernelWriter:
             self._improve(candidates[1:], 1.0)
         if piecemeal and self.root.form is not Form.REDUCE and not self.is_ordered:
             self._follow_lines()
-        if self.root.form is Form.REDUCE:
+        if self._has_products:
             self._improve(self._unrolled(), 0.8)
         if self.work >= _LEAST_TASKS * _TASK_WORK:
             outer = shared_out(self.nest.outer, self.work // _TASK_WORK)
@@ -116,8 +117,8 @@ class KernelWriter:
 
         def each_of(levels: Sequence[Level]) -> list[list[Level]]:
             return [
-                _with(levels, at, width=min(self.lanes, levels[at].size), is_vector=True)
-                for at in reversed(range(len(levels)))
+                [each.in_lanes(self.lanes) if each is chosen else each for each in levels]
+                for chosen in reversed(levels)
             ]
 
         any_order = self.root.form is not Form.REDUCE or self.root.detail.in_any_order
@@ -130,17 +131,14 @@ class KernelWriter:
         Their loop goes last, so that what they share stays in the cache."""
         outer, inner = self.nest
         return [
-            _Nest(
-                [*outer[:at], *outer[at + 1 :], level._replace(width=_rows_of(level.size))], inner
-            )
-            for at, level in enumerate(outer)
-            if not level.is_vector and self._has_products
+            _Nest([*(each for each in outer if each is not level), _in_rows(level)], inner)
+            for level in outer
+            if not level.is_vector
         ]
 
     @property
     def _has_products(self) -> bool:
-        source = self.root.operands[0]
-        return source.form is Form.MAP and source.detail == ("product",)
+        return self.root.form is Form.REDUCE and self.root.operands[0].detail == ("product",)
 
     def _write(self, evaluator: Evaluator, nest: _Nest, task: Register | None) -> None:
         body = {Form.REDUCE: self._fold, Form.UPDATE: self._update}.get(self.root.form, self._map)
@@ -166,10 +164,8 @@ class KernelWriter:
         with code.when(functools.reduce(operator.and_, fits) if fits else None):
             for (within,) in positions(code, inner):
                 at = corner.plus(within)
-                value, place = (
-                    evaluator.value(source, at),
-                    evaluator.walk(access, at, starts, indices),
-                )
+                value = evaluator.value(source, at)
+                place = evaluator.walk(access, at, starts, indices)
                 if combiner:
                     old = evaluator.load(self.root, place, changing=True)
                     (value,) = evaluator.combine(combiner, (old, value))
@@ -211,13 +207,28 @@ class KernelWriter:
         return evaluator.combine(self.root.detail.combiner, [*totals, *values])
 
 
-def _with(levels: Sequence[Level], at: int, **changes: int) -> list[Level]:
-    return [*levels[:at], levels[at]._replace(**changes), *levels[at + 1 :]]  # type: ignore[arg-type]
+def signature_of(nodes: Sequence[Node], stored: Container[Node]) -> tuple[list[Node], Hashable]:
+    """The nodes that a kernel involves, and a key that is equal where the code would be. The
+    layers of a model repeat their kernels."""
+
+    def is_computed(node: Node) -> bool:
+        return node in nodes or node not in stored or node.is_immediate
+
+    involved = post_order(nodes, lambda node: node.operands if is_computed(node) else ())
+    numbers = {node: at for at, node in enumerate(involved)}
+    described = tuple(
+        (node.type, node.size, node.form, node.detail, *map(numbers.get, node.operands))
+        if is_computed(node)
+        else (node.type, node.size)
+        for node in involved
+    )
+    return [*involved, *nodes[0].parts], (described, *map(numbers.get, nodes))
 
 
-def _rows_of(size: int) -> int:
+def _in_rows(level: Level) -> Level:
     """As many as fit, or slightly fewer if those leave none over."""
-    return next((rows for rows in (_ROWS, 5, 4) if size % rows == 0), min(size, _ROWS))
+    exact = (rows for rows in (_ROWS, _ROWS - 1, _ROWS - 2) if level.size % rows == 0)
+    return level._replace(width=next(exact, min(level.size, _ROWS)))
 
 
 def _across_lanes(evaluator: Evaluator, how: Reduce, vectors: list[Register]) -> Register:

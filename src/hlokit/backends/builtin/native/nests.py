@@ -27,6 +27,9 @@ class Level(NamedTuple):
     is_vector: bool = False
     share: int = 0  # rounds in one task, or 0 for all
 
+    def in_lanes(self, most: int) -> Level:
+        return self._replace(width=min(most, self.size), is_vector=True)
+
     @property
     def rounds(self) -> int:
         return self.size // self.width

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Hashable, Sequence
 from typing import NamedTuple
 
 from hlokit.backends.builtin.native import elements, runtime
@@ -12,7 +12,7 @@ from hlokit.backends.builtin.native.buffers import ALIGNMENT, MOST_ON_STACK, Buf
 from hlokit.backends.builtin.native.evaluation import Evaluator
 from hlokit.backends.builtin.native.fusion import Kernel, Schedule
 from hlokit.backends.builtin.native.graph import Block, Form, Node
-from hlokit.backends.builtin.native.kernel_writer import KernelWriter
+from hlokit.backends.builtin.native.kernel_writer import KernelWriter, signature_of
 from hlokit.backends.builtin.native.offsets import Offset
 
 _MOST_INLINE = 256  # elements: a larger kernel is a function, which equal kernels share
@@ -28,6 +28,13 @@ class Compiled(NamedTuple):
     scratch_bytes: int
 
 
+class _Function(NamedTuple):
+    name: str
+    tasks: int
+    work: int
+    in_order: bool = False
+
+
 class RegionWriter:
     """`donated` are the given nodes that may be overwritten."""
 
@@ -40,6 +47,8 @@ class RegionWriter:
         self.made: list[Buffer] = []
         self.arrays = list(block.given)
         self.functions: dict[str, str] = {}  # from each text to its name
+        # For each kernel's signature, its function and which of its nodes that is given.
+        self.known: dict[Hashable, tuple[_Function, list[int]]] = {}
         self.globals: list[str] = []
         self.clock = 0
         self.work = 0  # instructions that what has been written executes, counting loops once
@@ -144,8 +153,9 @@ class RegionWriter:
 
     def _copy(self, source: Buffer, to: Buffer) -> None:
         source.last_used = to.last_used = self.clock
-        self.work += source.nbytes // 16
+        work = source.nbytes // 16
         if source.nbytes < 4 * _COPY_PIECE:
+            self.work += work
             self.code.emit(runtime.copy(to.pointer, source.pointer, f"i64 {source.nbytes}"))
             return
         code = Code()
@@ -155,7 +165,8 @@ class RegionWriter:
             code.pure("ptr", 1, f"getelementptr i8, {_passed(code, at)}, {start}") for at in (0, 1)
         ]
         code.emit(runtime.copy(ends[0], ends[1], str(count)))
-        self._call(code, [to, source], -(-source.nbytes // _COPY_PIECE), _COPY_PIECE // 16)
+        tasks = -(-source.nbytes // _COPY_PIECE)
+        self._call(_Function(self._define(code), tasks, work), [to, source])
 
     def _kernel(self, kernel: Kernel, taken: Sequence[Buffer]) -> None:
         for node in kernel.nodes[0].parts or kernel.nodes:
@@ -165,23 +176,32 @@ class RegionWriter:
                 for each, in_step in kernel.reads.items()
                 if in_step and each in self.buffers
             }
-        writer = KernelWriter(kernel.nodes, self.schedule.stored)
-        self.work += writer.work
-        if writer.size <= _MOST_INLINE and writer.tasks == 1:
-            writer.write(self.code, lambda node: self._buffer(node).pointer)
-            return
+        involved, signature = signature_of(kernel.nodes, self.schedule.stored)
+        if signature not in self.known:
+            writer = KernelWriter(kernel.nodes, self.schedule.stored)
+            if writer.size <= _MOST_INLINE and writer.tasks == 1:
+                writer.write(self.code, lambda node: self._buffer(node).pointer)
+                self.work += writer.work
+                return
+            self.known[signature] = self._outlined(writer, involved)
+        function, places = self.known[signature]
+        self._call(function, [self._buffer(involved[at]) for at in places])
+
+    def _outlined(self, writer: KernelWriter, involved: list[Node]) -> tuple[_Function, list[int]]:
         code = Code()
         passed: dict[Node, int] = {}
         task = code.named("%task", "i64")
         writer.write(code, lambda node: _passed(code, passed.setdefault(node, len(passed))), task)
-        buffers = list(map(self._buffer, passed))
-        self._call(code, buffers, writer.tasks, writer.work // writer.tasks, writer.is_ordered)
+        function = _Function(self._define(code), writer.tasks, writer.work, writer.is_ordered)
+        return function, list(map(involved.index, passed))
 
-    def _call(
-        self, body: Code, buffers: Sequence[Buffer], tasks: int, work: int, in_order: bool = False
-    ) -> None:
+    def _define(self, body: Code) -> str:
         text = f"(ptr %pointers, i64 %task) noinline nounwind {body.text('ret void')}"
-        name = self.functions.setdefault(text, f"@kernel{len(self.functions)}")
+        return self.functions.setdefault(text, f"@kernel{len(self.functions)}")
+
+    def _call(self, function: _Function, buffers: Sequence[Buffer]) -> None:
+        name, tasks, work, in_order = function
+        self.work += work
         self.most_pointers = max(self.most_pointers, len(buffers))
         for at, buffer in enumerate(buffers):
             slot = self.code.ordered("ptr", 1, f"getelementptr ptr, ptr %pointers, i64 {at}")
@@ -189,7 +209,7 @@ class RegionWriter:
         if tasks == 1:
             self.code.emit(f"call void {name}(ptr %pointers, i64 0)")
         else:
-            runtime.share_out(self.code, name, tasks, work, in_order=in_order)
+            runtime.share_out(self.code, name, tasks, work // tasks, in_order=in_order)
 
     def _scalar(self, node: Node) -> Register:
         is_loaded = self.schedule.stored.__contains__

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import importlib.resources
 import os
 import re
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -25,7 +25,7 @@ MOST_LOOPS = 32
 PROGRESS_BYTES = 16 * MOST_LOOPS
 """Scratch memory starts with two i64 for each running loop: its number plus 1, and its round."""
 
-_FUEL = 1 << 24  # instructions between polls
+_FUEL = 1 << 25  # instructions between polls
 _DATA_OFFSET = object.__basicsize__  # of a NumPy array's pointer, which NumPy's ABI fixes
 _ENTRY = ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.py_object, ctypes.c_void_p)
 _LOCK = threading.RLock()
@@ -182,8 +182,9 @@ def compile_region(text: str) -> Callable[..., None]:
 
 @functools.cache
 def _threads() -> Any:
-    text = importlib.resources.files(__package__).joinpath("threads.ll").read_text()
-    engine = _load(_POLLING + text.replace("FUEL", str(_FUEL)))
+    text = Path(__file__).with_name("threads.ll").read_text().replace("FUEL", str(_FUEL))
+    pause = "call void @llvm.x86.sse2.pause()" if "+sse2" in _host()[2] else "fence seq_cst"
+    engine = _load(_POLLING + text.replace("PAUSE", pause))
     llvm.add_symbol("hlokit_share", engine.get_function_address("share"))
     _keep_for_ever(engine)
     return engine

@@ -3,6 +3,7 @@
 ; The caller works too, and waits only for tasks that a worker has claimed. So a worker that sleeps
 ; through a kernel costs time but never the answer, and a caller that finds the pool taken just
 ; works alone. The locks are CPython's portable ones, which do not involve the interpreter.
+; `runtime.py` fills in the words in capitals.
 
 %Worker = type { ptr, ptr, i64, [5 x i64] } ; its pool, the lock it sleeps on, whether it does
 %Pool = type {
@@ -92,7 +93,8 @@ look:
   br i1 %ran, label %look, label %wait
 wait:
   %longer = add i64 %idle, 1
-  %patient = icmp ult i64 %idle, 32768
+  PAUSE
+  %patient = icmp ult i64 %idle, 4096
   br i1 %patient, label %look, label %sleep
 sleep:
   store atomic i64 1, ptr %asleep.at seq_cst, align 8
@@ -100,10 +102,13 @@ sleep:
   br label %look
 }
 
-define internal void @wake(ptr %pool) {
+; Waking a worker takes as long as a task, so a short kernel wakes only a few.
+define internal void @wake(ptr %pool, i64 %tasks) {
 entry:
   %workers.at = getelementptr %Pool, ptr %pool, i64 0, i32 9
-  %workers = load i64, ptr %workers.at
+  %all = load i64, ptr %workers.at
+  %enough = lshr i64 %tasks, 2
+  %workers = call i64 @llvm.umin.i64(i64 %all, i64 %enough)
   br label %each
 each:
   %number = phi i64 [0, %entry], [%next, %onward]
@@ -138,7 +143,8 @@ look:
   br i1 %all, label %out, label %wait
 wait:
   %longer = add i64 %idle, 1
-  %patient = icmp ult i64 %idle, 524288
+  PAUSE
+  %patient = icmp ult i64 %idle, 8192
   br i1 %patient, label %look, label %nap
 nap: ; the worker may be waiting for this very core
   %nap.at = getelementptr %Pool, ptr %pool, i64 0, i32 8
@@ -187,7 +193,7 @@ post:
   store ptr %pointers, ptr %pointers.at
   store i64 %tasks, ptr %tasks.at
   store atomic i64 %tasks, ptr %pool seq_cst, align 8
-  call void @wake(ptr %pool)
+  call void @wake(ptr %pool, i64 %tasks)
   br label %together
 together:
   %ran = call i1 @run_one(ptr %pool)

@@ -36,13 +36,16 @@ def _clamp(x: Register, low: float, high: float) -> Register:
     return x.test("ogt", high).choose(high, x)
 
 
-def _split_exp(x: Register) -> tuple[Register, Register]:
-    """An integer n and a small p for which exp(x) = 2^n (1 + p)."""
+def _split_exp(x: Register, base: float = math.e) -> tuple[Register, Register]:
+    """An integer n and a small p for which base^x = 2^n (1 + p). The base is e or 2."""
     form = _FORMATS[x.kind]
     rounder = x.like(1.5 * 2**form.mantissa_bits)  # adding it leaves n in the low bits
-    shifted = x.intrinsic("fmuladd", 1 / math.log(2), rounder)
+    shifted = x.intrinsic("fmuladd", math.log2(base), rounder)
     n = shifted - rounder
-    r = n.intrinsic("fmuladd", -_LN2_LOW, n.intrinsic("fmuladd", -_LN2_HIGH, x))
+    if base == 2:
+        r = (x - n) * math.log(2)
+    else:
+        r = n.intrinsic("fmuladd", -_LN2_LOW, n.intrinsic("fmuladd", -_LN2_HIGH, x))
     series = horner(r, (1 / math.factorial(k) for k in range(2, form.exp_terms + 1)))
     return shifted.bits() - rounder.bits(), (r * r).intrinsic("fmuladd", series, r)
 
@@ -52,10 +55,10 @@ def _power_of_two(n: Register, kind: str) -> Register:
     return ((n + form.bias) << form.mantissa_bits).cast("bitcast", kind)
 
 
-def exp(x: Register) -> Register:
+def exp(x: Register, base: float = math.e) -> Register:
     form = _FORMATS[x.kind]
-    limit = (form.bias + form.mantissa_bits + 2) * math.log(2)
-    n, p = _split_exp(_clamp(x, -limit, limit))
+    limit = (form.bias + form.mantissa_bits + 2) / math.log2(base)
+    n, p = _split_exp(_clamp(x, -limit, limit), base)
     # Two factors reach the subnormals and infinity, which one exponent cannot.
     half = n.apply("ashr", 1)
     return (p + 1) * _power_of_two(half, x.kind) * _power_of_two(n - half, x.kind)
@@ -76,8 +79,8 @@ def tanh(x: Register) -> Register:
     return (grown / (grown + 2)).intrinsic("copysign", x)
 
 
-def log(x: Register) -> Register:
-    return _log(x, x.like(0))
+def log(x: Register, base: float = math.e) -> Register:
+    return _log(x, x.like(0), base)
 
 
 def log1p(x: Register) -> Register:
@@ -85,7 +88,7 @@ def log1p(x: Register) -> Register:
     return x.test("oeq", 0).choose(x, _log(rounded, (x - (rounded - 1)) / rounded))
 
 
-def _log(x: Register, correction: Register) -> Register:
+def _log(x: Register, correction: Register, base: float = math.e) -> Register:
     form = _FORMATS[x.kind]
     is_subnormal = x.test("olt", 2.0 ** (1 - form.bias))
     normal = is_subnormal.choose(x * 2.0**form.mantissa_bits, x).bits()
@@ -96,8 +99,11 @@ def _log(x: Register, correction: Register) -> Register:
     n = is_subnormal.choose(n - form.mantissa_bits, n)
     s = f / (f + 2)  # log(1 + f) = 2 atanh(s), and 2 s = f - s f
     rest = s * s * horner(s * s, (2 / (2 * k + 3) for k in range(form.log_terms)))
-    small = s.intrinsic("fmuladd", rest - f, n.intrinsic("fmuladd", _LN2_LOW, correction))
-    result = n.intrinsic("fmuladd", _LN2_HIGH, small + f)
+    if base == 2:
+        result = s.intrinsic("fmuladd", rest - f, f).intrinsic("fmuladd", 1 / math.log(2), n)
+    else:
+        small = s.intrinsic("fmuladd", rest - f, n.intrinsic("fmuladd", _LN2_LOW, correction))
+        result = n.intrinsic("fmuladd", _LN2_HIGH, small + f)
     edge = x.test("oeq", 0).choose(x.like(-math.inf), x.test("olt", 0).choose(math.nan, x))
     return (x.test("ogt", 0) & x.test("olt", math.inf)).choose(result, edge)
 
