@@ -13,7 +13,7 @@ from hlokit.cli.inputs import reading_options
 from hlokit.cli.output import echo_json
 from hlokit.cli.progress import status_line
 from hlokit.cli.results import comparison_json, place_json
-from hlokit.cli.running import BACKEND, Settings, holds_data, running_options, tolerance_options
+from hlokit.cli.running import Settings, holds_data, judging_options, running_options
 from hlokit.debug.bisection import Divergence, bisect
 from hlokit.debug.following import describe
 from hlokit.debug.pass_bisection import FaultyPass, bisect_passes
@@ -23,8 +23,7 @@ from hlokit.formats.saving import save
 
 @click.command()
 @click.argument("path")
-@click.option("--backend", type=BACKEND, default="xla", show_default=True, help="The suspect.")
-@click.option("--reference", type=BACKEND, default="builtin", show_default=True, help="The judge.")
+@judging_options
 @click.option(
     "--output",
     "-o",
@@ -34,7 +33,6 @@ from hlokit.formats.saving import save
     help="The snapshot of the part.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Report as JSON, for scripts.")
-@tolerance_options
 @running_options
 @reading_options
 def command(

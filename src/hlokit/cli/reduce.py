@@ -12,7 +12,7 @@ from hlokit.cli.diagnostics import note
 from hlokit.cli.inputs import reading_options
 from hlokit.cli.output import echo_json
 from hlokit.cli.progress import status_line
-from hlokit.cli.running import BACKEND, Settings, holds_data, running_options, tolerance_options
+from hlokit.cli.running import Settings, holds_data, judging_options, running_options
 from hlokit.debug.disagreement import Judge
 from hlokit.debug.reduction import interest
 from hlokit.debug.reduction.case import freeze_arguments
@@ -40,8 +40,7 @@ _VALUES_TIMEOUT = 60.0  # for the runs that supply the values of what is cut awa
 @click.option(
     "--nan", is_flag=True, help="Interesting if a NaN is computed and reaches the result."
 )
-@click.option("--backend", type=BACKEND, default="xla", show_default=True, help="The suspect.")
-@click.option("--reference", type=BACKEND, default="builtin", show_default=True, help="The judge.")
+@judging_options
 @click.option(
     "--output",
     "-o",
@@ -60,7 +59,6 @@ _VALUES_TIMEOUT = 60.0  # for the runs that supply the values of what is cut awa
 )
 @click.option("--max-tests", type=click.IntRange(min=1), metavar="N", help="Stop after this many.")
 @click.option("--json", "as_json", is_flag=True, help="Report as JSON, for scripts.")
-@tolerance_options
 @running_options
 @reading_options
 def command(

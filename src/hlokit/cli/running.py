@@ -114,6 +114,20 @@ def holds_data(path: str) -> bool:
     return path.removesuffix(".gz").endswith((".pb", ".pbtxt", ".json"))
 
 
+def judging_options(command: Command) -> Command:
+    """Adds the two backends of a hunt for a disagreement, and the tolerances."""
+    command = tolerance_options(command)
+    for flag, default, role in (
+        ("--reference", "builtin", "judge"),
+        ("--backend", "xla", "suspect"),
+    ):
+        option = click.option(
+            flag, type=BACKEND, default=default, show_default=True, help=f"The {role}."
+        )
+        command = option(command)
+    return command
+
+
 def tolerance_options(command: Command) -> Command:
     kind = click.FloatRange(min=0)
     absolute = "Absolute tolerance; by default, rtol times the values' typical size."

@@ -15,7 +15,6 @@ from hlokit.errors import RunError, VerifyError
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import UNBOUNDED, Shape
 from hlokit.ir.value import Array, Value, shape_of
-from hlokit.kernels.blocks import Block
 from hlokit.kernels.registry import Function, build_kernel
 from hlokit.ops import OPS
 from hlokit.ops.inference import infer_shape
@@ -145,7 +144,7 @@ def _resized(array: Array, sizes: Sequence[int], bounds: Shape) -> Array:
     for size, bound in zip(sizes, bounds.dimensions):
         if size < 0 or size > bound != UNBOUNDED:
             raise RunError(f"the size {size} is outside the bounds of {bounds}")
-    common: Block = (*(slice(min(pair)) for pair in zip(sizes, array.shape)), ...)
+    common: tuple[Value, ...] = (*(slice(min(pair)) for pair in zip(sizes, array.shape)), ...)
     if array[common].shape == tuple(sizes):
         return array[common]
     grown = np.zeros(sizes, array.dtype)

@@ -168,7 +168,7 @@ def _arranged(flat: Array, shape: Shape, sizes: Sequence[int]) -> Array:
 
 
 def _major_to_minor(shape: Shape) -> tuple[int, ...]:
-    order = (shape.layout or Layout.default(shape.rank)).minor_to_major[::-1]
+    order = shape.major_to_minor
     if sorted(order) != list(range(shape.rank)):
         raise ParseError(f"the layout of a literal of {shape} does not list each dimension once")
     if shape.rank > _MAX_RANK or UNBOUNDED in shape.dimensions:

@@ -46,9 +46,5 @@ def borrow_kernel(
     return build_kernel(instruction, runner)[0]
 
 
-def major_to_minor(shape: Shape) -> tuple[int, ...]:
-    return shape.layout.minor_to_major[::-1] if shape.layout else tuple(range(shape.rank))
-
-
 def zeros(shape: Shape) -> Array:
     return np.zeros(shape.dimensions, shape.element_type.dtype)

@@ -14,7 +14,6 @@ from hlokit.ir.shape import Shape
 from hlokit.ir.value import Array, Value
 from hlokit.kernels.custom_calls.building import (
     borrow_kernel,
-    major_to_minor,
     option,
     read_config,
     zeros,
@@ -84,9 +83,9 @@ def _matmul(instruction: Instruction, runner: Runner) -> Function:
 
 def _spread_bias(bias: Array, bias_shape: Shape, shape: Shape) -> Array:
     """The bias runs along the result's memory, so the layout says which dimensions it covers."""
-    order = major_to_minor(shape)
+    order = shape.major_to_minor
     stored = [shape.dimensions[axis] for axis in order]
-    row = bias.transpose(major_to_minor(bias_shape)).reshape(-1)
+    row = bias.transpose(bias_shape.major_to_minor).reshape(-1)
     for start in reversed(range(shape.rank)):
         if math.prod(stored[start:]) == row.size:
             return row.reshape([1] * start + stored[start:]).transpose(np.argsort(order))

@@ -17,7 +17,7 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Shape
 from hlokit.ir.value import Array, Value
 from hlokit.kernels.custom_calls import lapack_routines as routines
-from hlokit.kernels.custom_calls.building import major_to_minor, option, read_config, zeros
+from hlokit.kernels.custom_calls.building import option, read_config, zeros
 from hlokit.kernels.custom_calls.registry import built_in
 from hlokit.kernels.linear_algebra import solve_triangular
 from hlokit.kernels.registry import Function, Runner
@@ -164,7 +164,7 @@ def _require_lapack_layout(name: str, shape: Shape) -> None:
     """LAPACK reads memory. In any other layout XLA would hand it a different matrix."""
     if name in _MATRICES and shape.rank >= 2:
         wanted = (*range(shape.rank - 2), shape.rank - 1, shape.rank - 2)
-        stored = [axis for axis in major_to_minor(shape) if shape.dimensions[axis] > 1]
+        stored = [axis for axis in shape.major_to_minor if shape.dimensions[axis] > 1]
         if stored != sorted(stored, key=wanted.index):
             layout = ",".join(map(str, reversed(wanted)))
             raise ValueError(f"its matrix {shape} must be column-major, with layout {{{layout}}}")

@@ -20,7 +20,6 @@ from hlokit.backends.builtin.native.padding import padded
 from hlokit.backends.builtin.native.rules import rule
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.shape import Layout, Shape
 from hlokit.kernels.blocks import inverse
 
 _ANNOTATIONS = frozenset({"Sharding", "LayoutConstraint", "annotate_device_placement"})
@@ -86,10 +85,6 @@ def _slice(block: Block, instruction: Instruction, x: Node) -> Node:
     return block.view(x, Access.of(axes, sum(cut.start * stride for cut, stride in cuts)))
 
 
-def _major_to_minor(shape: Shape) -> tuple[int, ...]:
-    return (shape.layout or Layout.default(shape.rank)).minor_to_major[::-1]
-
-
 def _is_plain_bitcast(instruction: Instruction) -> bool:
     source, result = instruction.operands[0].shape, instruction.shape
     alike = (source.element_type, source.size) == (result.element_type, result.size)
@@ -100,8 +95,8 @@ def _is_plain_bitcast(instruction: Instruction) -> bool:
 @rule("bitcast", covers=_is_plain_bitcast)
 def _bitcast(block: Block, instruction: Instruction, x: Node) -> Node:
     source, result = instruction.operands[0].shape, instruction.shape
-    memory = _transposed(block, x, source.dimensions, _major_to_minor(source))
-    order = _major_to_minor(result)
+    memory = _transposed(block, x, source.dimensions, source.major_to_minor)
+    order = result.major_to_minor
     return _transposed(block, memory, [result.dimensions[axis] for axis in order], inverse(order))
 
 
