@@ -56,7 +56,11 @@ def _shuffled(computation, chance):
 
 
 def insert_multiply(at):
-    if at.shape.is_array and at.users:
+    # Next to another square, either could be called the new one.
+    is_ambiguous = any(
+        e.opcode == "multiply" and len(set(e.operands)) == 1 for e in (at, *at.users)
+    )
+    if at.shape.is_array and at.users and not is_ambiguous:
         added = at.parent.add(Instruction("inserted", OPS["multiply"], at.shape, (at, at)))
         at.replace_all_uses_with(added)
         return "added", added

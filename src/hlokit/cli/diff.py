@@ -13,6 +13,7 @@ from hlokit.debug.difference.comparing import diff
 from hlokit.debug.difference.wording import headline
 from hlokit.formats.loading import load
 from hlokit.ir.instruction import Instruction
+from hlokit.ir.strings import printable
 
 _COLOURS = {"+": "green", "-": "red", "~": "yellow"}
 
@@ -34,8 +35,7 @@ def command(old: str, new: str, as_json: bool, legacy: bool, lenient: bool) -> N
         echo_json({"same": result.same, "changes": list(map(_change_json, result.changes))})
     else:
         for line in str(result).splitlines():
-            shown = "".join(c if c.isprintable() else "?" for c in line)
-            click.secho(shown, fg=_COLOURS.get(line[:1]))
+            click.secho(printable(line), fg=_COLOURS.get(line[:1]))
     raise SystemExit(0 if result.same else 1)
 
 

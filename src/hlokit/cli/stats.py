@@ -21,6 +21,7 @@ from hlokit.formats.loading import load
 from hlokit.formats.text.printer import format_shape
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
+from hlokit.ir.strings import printable
 
 _Row = dict[str, Any]
 _COST_HEADINGS = ("share", "FLOPs", "bytes moved")
@@ -46,8 +47,7 @@ def command(file: str, top: int, as_json: bool, legacy: bool, lenient: bool) -> 
     if as_json:
         echo_json(report)
     else:
-        text = "\n\n".join(_sections(report, found))
-        click.echo("".join(c if c.isprintable() or c == "\n" else "?" for c in text))
+        click.echo(printable("\n\n".join(_sections(report, found, top or None))))
 
 
 def _report(module: Module, found: Stats, top: int | None) -> _Row:
@@ -100,7 +100,7 @@ def _about(instruction: Instruction) -> _Row:
     }
 
 
-def _sections(report: _Row, found: Stats) -> Iterator[str]:
+def _sections(report: _Row, found: Stats, top: int | None) -> Iterator[str]:
     parameters = ", ".join(map(str, found.signature.parameters))
     counts = f"{report['instructions']:,} in {report['computations']:,} computations"
     summary = [
@@ -129,10 +129,9 @@ def _sections(report: _Row, found: Stats) -> Iterator[str]:
 
     loops = [row for row in report["loops"] if row["trip_count"] is not None]
     loops.sort(key=lambda row: -row["trip_count"])
-    tables = {
+    tables: dict[tuple[str, ...], list[tuple[str, ...]]] = {
         ("Loops", "trips", "instruction", ""): [
-            (f"{row['trip_count']:,}", row["name"], row["source"] or "")
-            for row in loops[: len(report["costliest"])]
+            (f"{row['trip_count']:,}", row["name"], row["source"] or "") for row in loops[:top]
         ],
         ("Collectives", "bytes", "runs", "opcode"): [
             (format_bytes(row["bytes"]), f"{row['executions']:,}", row["opcode"])

@@ -209,7 +209,7 @@ def _operation(draft: Draft, old: Instruction, new: Instruction, task: _Task) ->
     if old.opcode != new.opcode:
         draft.note(contrast("opcode", old.opcode, new.opcode))
     if old.shape is not new.shape:
-        ways = _ways(old.shape, new.shape)
+        ways = set() if new.shape.is_tuple else _ways(old.shape, new.shape)
         sources = _sources(old, new, task)
         causes = [
             q for p, q in sources if p.shape is not q.shape and ways <= _ways(p.shape, q.shape)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -23,9 +24,17 @@ def _bare(sharding: Sharding) -> Sharding:
     return sharding._replace(devices=expand(sharding.devices), elements=elements, metadata=())
 
 
+def _sorted_json(text: str) -> str:
+    try:
+        return json.dumps(json.loads(text), sort_keys=True, separators=(",", ":"))
+    except (ValueError, RecursionError):
+        return text
+
+
 # One spelling for what can be written in several ways.
 _NORMAL: dict[str, Callable[[Any], Any]] = {
     "sharding": _bare,
+    "backend_config": _sorted_json,
     "replica_groups": lambda groups: ListedGroups(groups.groups),
     "operand_precision": lambda choices: None if set(choices) <= {"default"} else choices,
 }

@@ -27,6 +27,11 @@ class Camera {
       const pixels = event.deltaY * (event.deltaMode ? 30 : event.ctrlKey ? 5 : 1);
       this.zoom(Math.exp(-pixels / 500), event.clientX - left, event.clientY - top);
     }, { passive: false });
+    let size = [this.width, this.height];
+    new ResizeObserver(() => {
+      this.move(this.x + (this.width - size[0]) / 2, this.y + (this.height - size[1]) / 2, this.scale);
+      size = [this.width, this.height];
+    }).observe(canvas);
     let last = null;
     canvas.addEventListener("pointerdown", (event) => { last = event; this.dragged = false; });
     addEventListener("pointerup", () => { last = null; });
@@ -60,6 +65,16 @@ class Camera {
     const box = this.scene.getBBox();
     const scale = Math.min((this.width - 40) / box.width, (this.height - 100) / box.height, 1.2);
     this.centre(box.x + box.width / 2, box.y + box.height / 2, Math.max(scale, 0.01));
+  }
+
+  // All of it if that can be read, and otherwise the part around a point near its top.
+  begin(x) {
+    this.fit();
+    if (this.scale >= Camera.READABLE * 0.8) return;
+    const box = this.scene.getBBox(), scale = Camera.READABLE;
+    if (box.width * scale < this.width) x = box.x + box.width / 2;
+    const top = Math.max(50, (this.height - box.height * scale) / 2);
+    this.move(this.width / 2 - x * scale, top - box.y * scale, scale);
   }
 
   // Moves only if the point is out of sight, or too small to read.

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from hlokit.debug.difference.wording import headline
 from hlokit.debug.drawing.graphviz import EFFORT, fits
-from hlokit.debug.drawing.scene import PLAIN, Coloring, caption, is_trivial, printable
+from hlokit.debug.drawing.scene import PLAIN, Coloring, caption, is_trivial
 from hlokit.errors import shorten
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
+from hlokit.ir.strings import printable
 
-_MOST_COMPUTATIONS = 40
+_MOST_COMPUTATIONS = 24
 _MOST_NEIGHBOURS = 12  # of one instruction, in each direction
 _MOST_FINDINGS = 12
 _STYLE = (

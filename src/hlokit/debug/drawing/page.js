@@ -98,7 +98,8 @@ function draw() {
     edge.element = svg("path", { class: kind, d: `M${x} ${y}C${rest.join(" ")}` });
   }
   byId("scene").replaceChildren(...drawing.edges.map((each) => each.element), ...drawing.boxes.values());
-  camera.fit();
+  const [top] = [...drawing.places.values()].sort((a, b) => a[1] - b[1]);
+  camera.begin(centre || !top ? 0 : top[0]);
   paint();
   showPath();
   showNotice();
@@ -131,7 +132,7 @@ function box(each, [x, y]) {
     svg("text", { class: "shape", y: 18 }, each.shape),
     hidden(each.before, top - 4),
     hidden(each.after, -top + 12),
-    each.calls.length && svg(
+    each.calls.some(([, called]) => !called.trivial || !each.what.endsWith(")")) && svg(
       "g",
       { class: "enter", transform: `translate(${-left - 4} ${top + 4})`, click: opens },
       svg("title", {}, `Open ${each.calls[0][1].name}`),
@@ -243,7 +244,8 @@ function showNotice() {
 
 function showList() {
   const listed = computations.filter((each) => !each.trivial || each === state.computation || !each.id);
-  const toRow = (each) => row(each.name, String(each.size), () => show(each), each === state.computation);
+  listed.sort((a, b) => !b.id - !a.id || b.size - a.size);
+  const toRow = (each) => row(each.name, each.size.toLocaleString("en"), () => show(each), each === state.computation);
   const query = byId("search").value.trim().toLowerCase();
   byId("list").replaceChildren(...(matches ? [
     ...section(`${count(matches.length, "instruction")} found`, matches, (each, at) => row(

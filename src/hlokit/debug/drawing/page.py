@@ -15,13 +15,14 @@ from string import Template
 from typing import Any
 
 from hlokit.debug.drawing.graphviz import EFFORT, fits, render
-from hlokit.debug.drawing.scene import Coloring, caption, is_trivial, printable
+from hlokit.debug.drawing.scene import Coloring, caption, is_trivial
 from hlokit.errors import shorten
 from hlokit.formats.text.instruction_printer import InstructionPrinter
 from hlokit.formats.text.print_options import PrintOptions
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
+from hlokit.ir.strings import printable
 
 _SCRIPTS = ("canvas.js", "neighbourhood.js", "page.js")
 _BOX_HEIGHT = 50
@@ -112,7 +113,7 @@ class _Contents:
                 name = each.metadata.fields.get("op_name", "") if each.metadata else ""
                 origins[each.metadata] = [
                     string(str(name)),
-                    string("\n".join(map(str, each.stack))),
+                    string("\n".join(dict.fromkeys(map(str, each.stack)))),
                 ]
             what, _, shape = self._captions[each]
             rows.append(

@@ -16,6 +16,7 @@ from hlokit.formats.text.literal_printer import format_constant
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
+from hlokit.ir.strings import printable
 
 if TYPE_CHECKING:
     from hlokit.debug.nonfinite import NonFinite
@@ -89,13 +90,6 @@ def is_trivial(computation: Computation) -> bool:
     return computation.root.shape.rank == 0 and len(computation.parameters) == 2
 
 
-def printable(text: str) -> str:
-    """Without control characters and stray bytes, which XML and terminals cannot take."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() or c == "\n" else "\N{REPLACEMENT CHARACTER}" for c in text)
-
-
 def _fitted(text: str) -> str:
     return printable(text if len(text) <= _WIDTH else f"{text[: _WIDTH - 1]}…").replace("\n", " ")
 
@@ -165,9 +159,9 @@ def _by_nan(module: Module, found: NonFinite) -> Coloring:
         colors |= dict.fromkeys(reached, _NAN["uses the result"])
         colors[start] = _NAN["makes it" if start is maker else "contains it"]
     head = str(found).partition("\n")[0]
-    operands = [f"{each.name} = {value}" for each, value in zip(maker.operands, found.operands)]
+    operands = [f"{each.name} = {value!s}" for each, value in zip(maker.operands, found.operands)]
     note = [head, str(found.place), *operands * maker.op.elementwise]
-    return Coloring("NaN", _NAN, colors, {maker: "\n".join(note)}, [Finding(head, maker)])
+    return Coloring("first NaN", _NAN, colors, {maker: "\n".join(note)}, [Finding(head, maker)])
 
 
 def _by_diff(module: Module, found: Diff) -> Coloring:

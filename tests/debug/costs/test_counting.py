@@ -1,0 +1,72 @@
+import pytest
+
+import hlokit
+from hlokit.debug import stats
+from support.inspected import TEXT, chain, edited
+
+
+def test_totals_count_each_trip():
+    found = stats(hlokit.parse(TEXT))
+    subtractions, counting, product, summing = 5 * 4, 5 + 6, 2 * 16, 3
+    assert found.flops == subtractions + counting + product + summing
+    assert found.transcendentals == 5 * 4
+    assert found.bytes_moved == 5 * (32 + 12) + 6 * 9 + (64 + 32) + 24
+    assert str(found.signature) == "(f32[4], f32[4,4]) -> f32[]"
+    assert found.opcodes["parameter"] == 8
+
+
+def test_rankings():
+    module = hlokit.parse(TEXT)
+    found = stats(module)
+    assert [each.name for each in found.costliest[:2]] == ["cooled", "mixed"]
+    assert sum(found.costs[each].share for each in found.costliest) == pytest.approx(1)
+    assert found.costs[module.instruction("cooled")][:4] == (5, 20, 20, 160)
+    assert found.costs[module.instruction("loop")].flops == 31
+    assert [(each.name, str(shape)) for each, shape in found.largest_arrays[:1]] == [
+        ("w", "f32[4,4]")
+    ]
+
+
+def test_a_fusion_is_spread_over_its_source_lines():
+    lines = {str(frame): cost[1:4] for frame, cost in stats(hlokit.parse(TEXT)).lines.items()}
+    assert lines == {
+        "model.py:7": (20, 0, 0),
+        "model.py:8": (0, 20, 160),
+        "model.py:12": (32, 0, 96),
+    }
+
+
+def test_collectives_in_a_loop():
+    gathering = """  all = f32[8] all-gather(old), dimensions={0}, replica_groups={{0,1}}
+      begun = (f32[4], f32[16]) all-gather-start(old), dimensions={0}, replica_groups={{0,1,2,3}}
+      ended = f32[16] all-gather-done(begun)
+      part = f32[2] reduce-scatter(old), dimensions={0}, replica_groups={{0,1}}, to_apply=sum
+      ROOT on"""
+    found = stats(hlokit.parse(edited("  ROOT on", gathering)))
+    assert [(each.name, size) for each, size in found.collectives.items()] == [
+        ("begun", 5 * 64),
+        ("all", 5 * 32),
+        ("part", 5 * 16),
+    ]
+
+
+def test_the_costlier_branch_counts():
+    text = """cheap { ROOT p = f32[9] parameter(0) }
+    dear { q = f32[9] parameter(0)  ROOT n = f32[9] negate(q) }
+    ENTRY e { c = pred[] parameter(0)  x = f32[9] parameter(1)
+      ROOT r = f32[9] conditional(c, x, x), true_computation=cheap, false_computation=dear }"""
+    assert stats(hlokit.parse(text)).flops == 9
+
+
+def test_unknown_work_is_named():
+    text = 'ENTRY e { ROOT c = f32[9] custom-call(), custom_call_target="mystery" }'
+    assert stats(hlokit.parse(text)).uncounted == {"mystery": 1}
+
+
+def test_a_broken_module_gets_the_verifiers_error():
+    with pytest.raises(hlokit.VerifyError):
+        stats(hlokit.parse(edited("lhs_contracting_dims={1}", "lhs_contracting_dims={7}")))
+
+
+def test_a_long_chain_needs_no_recursion():
+    assert stats(chain(5000)).flops == 5000

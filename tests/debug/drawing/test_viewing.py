@@ -1,0 +1,103 @@
+import re
+import sys
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import hlokit
+from hlokit.debug import diff, find_nonfinite, view
+from support.inspected import HOSTILE, TEXT, chain, edited, hostile_module
+
+
+def fills(dot):
+    """The colour of each instruction's box, by its name."""
+    return dict(re.findall(r'label="[^"]*?\\n([^"\\]*)\\n.*tooltip=.*fillcolor="(#\w+)"', dot))
+
+
+def colored(dot, meaning):
+    (color,) = re.findall(f'label="{meaning}", fillcolor="(#\\w+)"', dot)
+    return {name for name, fill in fills(dot).items() if fill == color}
+
+
+def test_a_small_module_is_drawn_whole_but_for_plain_reducers():
+    module = hlokit.parse(TEXT)
+    dot = view(module, format="dot")
+    assert set(fills(dot)) == {each.name for each in module.instructions()} - {"a", "b", "plus"}
+    assert "reduce (add)" in dot
+    assert "model.py:12" in dot
+    assert dot.count("style=dashed") == 4
+
+
+def test_around_an_instruction_or_a_computation():
+    module = hlokit.parse(TEXT)
+    near = view(module, format="dot", around="%mixed", radius=1)
+    assert set(fills(near)) == {"w", "last", "mixed", "total"}
+    assert set(fills(view(module, format="dot", around="cool"))) == {"given", "cooled"}
+    with pytest.raises(hlokit.HloError, match="did you mean 'mixed'"):
+        view(module, format="dot", around="mixd")
+
+
+def test_a_large_module_shows_its_computations_and_a_neighbourhood():
+    dot = view(chain(2000), format="dot", radius=2)
+    assert set(fills(dot)) == {"n1998", "n1999", "n2000"}
+    assert "main\\n2,001 instructions" in dot
+    assert "+ 1 not shown" in dot
+
+
+def test_color_by_cost():
+    colors = fills(view(hlokit.parse(TEXT), format="dot", color="cost"))
+    assert colors["x"] == "#ffffff"
+    assert colors["loop"] == colors["cooled"] < colors["total"] < colors["x"]  # darker is less
+
+
+def test_color_by_first_nan():
+    module = hlokit.parse(TEXT)
+    found = find_nonfinite(module, np.full(4, 9, np.float32), np.eye(4, dtype=np.float32))
+    dot = view(module, format="dot", color=found)
+    assert colored(dot, "makes it") == {"root"}
+    assert colored(dot, "contains it") == {"loop", "new", "cooled"}
+    assert colored(dot, "uses the result") == {"on", "last", "mixed", "total"}
+    with pytest.raises(hlokit.HloError, match="another module"):
+        view(module.clone(), format="dot", color=found)
+
+
+def test_color_by_diff():
+    old = hlokit.parse(TEXT)
+    new = hlokit.parse(
+        edited(
+            "f32[] add", "f32[] maximum", "w, last", "w, n", "  mixed", "n = f32[4] abs(last) mixed"
+        )
+    )
+    dot = view(new, format="dot", color=diff(old, new))
+    assert colored(dot, "added") == {"n"}
+    assert colored(dot, "changed") == {"plus"}
+    assert colored(dot, "follows from a change") == {"mixed"}
+    assert colored(dot, "has changes inside") == {"total"}
+    with pytest.raises(hlokit.HloError, match="new one"):
+        view(old, format="dot", color=diff(old, new))
+
+
+def test_names_stay_text_in_svg():
+    pytest.importorskip("pygraphviz")
+    module = hostile_module()
+    picture = ElementTree.fromstring(view(module, format="svg", color="cost"))
+    tags = {each.tag.rpartition("}")[2] for each in picture.iter()}
+    assert tags <= {"svg", "g", "a", "title", "text", "path", "polygon"}
+    texts = {each.text for each in picture.iter()}
+    assert {HOSTILE, module.entry.root.operands[0].name} <= texts
+
+
+def test_without_graphviz_only_dot_works(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    module = hlokit.parse(TEXT)
+    assert view(module, format="dot").startswith("digraph")
+    for format in ("svg", "html"):
+        with pytest.raises(hlokit.HloError, match=r"pip install 'hlokit\[view\]'"):
+            view(module, format=format)
+
+
+@pytest.mark.parametrize("wrong", [{"format": "png"}, {"color": "red"}, {"radius": 0}])
+def test_wrong_options(wrong):
+    with pytest.raises(hlokit.HloError):
+        view(hlokit.parse(TEXT), **{"format": "dot", **wrong})
