@@ -89,9 +89,14 @@ def peak_megabytes(text: str) -> float:
 
 def growth() -> tuple[float, float]:
     texts = model(10_000), model(1_000)
-    times = race(*(partial(there_and_back, text) for text in texts), rounds=5)
+    # The small one runs ten times, so that both sides last long enough to meet the same noise.
+    large, ten_small = race(
+        lambda: there_and_back(texts[0]),
+        lambda: [there_and_back(texts[1]) for _ in range(10)],
+        rounds=5,
+    )
     return (
-        show("ten times the size: time", *times),
+        show("ten times the size: time", large, ten_small / 10),
         show("ten times the size: memory", *map(peak_megabytes, texts), "MB"),
     )
 
