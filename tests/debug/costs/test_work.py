@@ -71,7 +71,8 @@ def test_padding_is_free():
 
 
 def test_a_fusion_moves_only_the_parts_that_it_touches():
-    fused = """f { big = f32[1000] parameter(0)  out = f32[1000] parameter(1)  i = s32[] parameter(2)
+    fused = """f { big = f32[1000] parameter(0)  out = f32[1000] parameter(1)
+      i = s32[] parameter(2)
       part = f32[10] dynamic-slice(big, i), dynamic_slice_sizes={10}
       ROOT put = f32[1000] dynamic-update-slice(out, part, i) }"""
     body = """a = f32[1000] parameter(0)  b = f32[1000] parameter(1)  n = s32[] parameter(2)
