@@ -63,6 +63,7 @@ class _Maker:
         self.random, self.sizes, self.depth = random, sizes, depth
         self.b = Builder(f"depth{depth}")
         self.pool = []
+        self.detours = random.random() < 0.4
 
     def any_type(self):
         return self.random.choice([*FLOATS, *FLOATS[:1] * 2, *INTEGERS, S32, PRED])
@@ -137,6 +138,12 @@ class _Maker:
 
     def make_conversion(self, x):
         return self.b.convert(x, element_type=self.any_type())
+
+    def make_detour(self, x):
+        """Through a type that the native tier leaves to NumPy, which cuts a region in two."""
+        if self.detours:
+            narrow = self.b.convert(x, element_type=ELEMENT_TYPES["s4"])
+            return self.b.convert(narrow, element_type=x.shape.element_type)
 
     def make_iota(self, x):
         if x.shape.rank:

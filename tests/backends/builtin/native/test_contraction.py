@@ -6,9 +6,12 @@ import pytest
 from support.tiers import assert_tiers_agree, entry
 
 
-def small_integers(*shapes):
+def check(left, right, result, op):
+    """On small integers, whose sums are exact."""
+    lines = (f"x = f32{left} parameter(0)", f"y = f32{right} parameter(1)", f"z = f32{result} {op}")
     generator = np.random.default_rng(0)
-    return [generator.integers(-3, 4, shape).astype(np.float32) for shape in shapes]
+    arguments = [generator.integers(-3, 4, shape).astype(np.float32) for shape in (left, right)]
+    assert_tiers_agree(entry(*lines), *arguments)
 
 
 @pytest.mark.parametrize(
@@ -26,12 +29,7 @@ def small_integers(*shapes):
     ],
 )
 def test_dot(left, right, result, numbers, compiled):
-    module = entry(
-        f"x = f32{left} parameter(0)",
-        f"y = f32{right} parameter(1)",
-        f"z = f32{result} dot(x, y), {numbers}",
-    )
-    assert_tiers_agree(module, *small_integers(left, right))
+    check(left, right, result, f"dot(x, y), {numbers}")
     assert len(compiled) == 1
 
 
@@ -55,10 +53,6 @@ def test_dot(left, right, result, numbers, compiled):
     ],
 )
 def test_convolution(left, right, result, labels, compiled):
-    module = entry(
-        f"x = f32{left} parameter(0)",
-        f"y = f32{right} parameter(1)",
-        f"z = f32{result} convolution(x, y), window={{size=3x3 pad=1_1x1_1}}, dim_labels={labels}",
-    )
-    assert_tiers_agree(module, *small_integers(left, right))
+    window = "window={size=3x3 pad=1_1x1_1}"
+    check(left, right, result, f"convolution(x, y), {window}, dim_labels={labels}")
     assert len(compiled) == 1

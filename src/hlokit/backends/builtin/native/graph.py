@@ -144,16 +144,9 @@ class Block:
                 block = operand.block
         return block
 
-    def place(
-        self,
-        form: Form,
-        element_type: ElementType,
-        size: int,
-        operands: Sequence[Node] = (),
-        detail: Any = None,
-    ) -> Node:
-        """A new node in this very block."""
-        self.nodes.append(Node(form, element_type, size, tuple(operands), detail, self))
+    def place(self, *fields: Any) -> Node:
+        """A new node in this very block, from the same fields as `add`."""
+        self.nodes.append(Node(self, *fields))
         return self.nodes[-1]
 
     def take(self, arrays: Iterable[tuple[ElementType, int]]) -> Sequence[Node]:
@@ -215,17 +208,17 @@ class Node:
 
     def __init__(
         self,
+        block: Block,
         form: Form,
         element_type: ElementType,
         size: int,
-        operands: tuple[Node, ...],
-        detail: Any,
-        block: Block,
+        operands: Iterable[Node] = (),
+        detail: Any = None,
     ) -> None:
         self.form = form
         self.type = element_type
         self.size = size
-        self.operands = operands
+        self.operands = tuple(operands)
         self.detail = detail
         self.block = block
         self.parts: tuple[Node, ...] = ()

@@ -21,6 +21,7 @@ _A_STEP = 1.5e-6
 _A_NATIVE_CALL = 6e-6
 _AN_ELEMENT = 0.3e-9  # what NumPy takes beyond native code, in types that it has loops for
 _A_NARROW_ELEMENT = 1.5e-9  # and in the 16-bit floats, which it widens and rounds
+_SHARE_SAVED = 0.7  # of a loop's time, where its arrays are large and native code gains least
 _LEAST_SAMPLE = 0.002  # of a loop's time, before its pace is believed
 
 _FOLDS = frozenset({"reduce", "reduce-window", "convolution", "dot"})
@@ -82,7 +83,7 @@ class Heat:
     """
 
     def __init__(self, loop: Instruction, whole: Estimate) -> None:
-        self.price = _loading() + _COMPILING_A_REGION + whole.compiling
+        self.price = (_loading() + _COMPILING_A_REGION + whole.compiling) / _SHARE_SAVED
         self._loop = loop
         self._start = self._warm = time.perf_counter()
 
