@@ -72,7 +72,8 @@ class Computation:
     @property
     def parameters(self) -> tuple[Instruction, ...]:
         found = [each for each in self._instructions if each.op.opcode == "parameter"]
-        return tuple(sorted(found, key=lambda parameter: parameter["number"]))
+        found.sort(key=lambda parameter: parameter._attributes["number"])
+        return tuple(found)
 
     @property
     def program_shape(self) -> ProgramShape:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 Node = TypeVar("Node")
@@ -13,19 +13,21 @@ def post_order(starts: Iterable[Node], before: Callable[[Node], Iterable[Node]])
     is ignored, and an order that is already right is kept."""
     order: list[Node] = []
     seen: set[Node] = set()
-    for start in starts:
-        if start in seen:
-            continue
-        seen.add(start)
-        stack = [(start, iter(before(start)))]
-        while stack:
-            node, pending = stack[-1]
-            for earlier in pending:
-                if earlier not in seen:
-                    seen.add(earlier)
-                    stack.append((earlier, iter(before(earlier))))
+    path: list[Node] = []
+    resume: list[Iterator[Node]] = []  # for each node on the path, where its own user had got to
+    pending = iter(starts)
+    while True:
+        for node in pending:
+            if node not in seen:
+                seen.add(node)
+                if earlier := before(node):
+                    path.append(node)
+                    resume.append(pending)
+                    pending = iter(earlier)
                     break
-            else:
                 order.append(node)
-                stack.pop()
-    return order
+        else:
+            if not path:
+                return order
+            order.append(path.pop())
+            pending = resume.pop()

@@ -21,15 +21,12 @@ _operands, _control = attrgetter("_operands"), attrgetter("_control_predecessors
 def instruction_order(computation: Computation) -> Sequence[Instruction]:
     """Depth first from each instruction that has no user."""
     listed = computation.instructions
-    if listed and listed[-1]._operands == listed[:-1] and not _has_control(listed):
+    has_control = any(map(_control, listed))
+    if listed and listed[-1]._operands == listed[:-1] and not has_control:
         return listed  # as most reducers are
     used = set(chain.from_iterable(map(_operands, listed)))
     starts = filterfalse(used.__contains__, listed)
-    return post_order(starts, _control_then_operands if _has_control(listed) else _operands)
-
-
-def _has_control(instructions: Iterable[Instruction]) -> bool:
-    return any(map(_control, instructions))
+    return post_order(starts, _control_then_operands if has_control else _operands)
 
 
 def _control_then_operands(each: Instruction) -> tuple[Instruction, ...]:
