@@ -1,5 +1,12 @@
 from .bisection import Divergence as Divergence
 from .bisection import bisect as bisect
+from .costs.counting import Cost as Cost
+from .costs.counting import Stats as Stats
+from .costs.counting import stats as stats
+from .difference.changes import Change as Change
+from .difference.comparing import Diff as Diff
+from .difference.comparing import diff as diff
+from .drawing.viewing import view as view
 from .extraction import extract as extract
 from .extraction import extract_snapshot as extract_snapshot
 from .nonfinite import NonFinite as NonFinite
@@ -11,10 +18,3 @@ from .tracing import Timing as Timing
 from .tracing import Traced as Traced
 from .tracing import profile as profile
 from .tracing import trace as trace
-from .costs.counting import Cost as Cost
-from .costs.counting import Stats as Stats
-from .costs.counting import stats as stats
-from .difference.changes import Change as Change
-from .difference.comparing import Diff as Diff
-from .difference.comparing import diff as diff
-from .drawing.viewing import view as view
