@@ -1,4 +1,5 @@
 import dataclasses
+import re
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,8 @@ EXPOSED = """canonicalize_computations canonicalize_instruction_names compact_op
 @pytest.mark.parametrize("text", [TEXT, HANDWRITTEN], ids=["dump", "handwritten"])
 def test_each_option_under_each_preset_prints_as_in_xla(text, preset):
     xla = pytest.importorskip("jaxlib._hlo")
+    if not hasattr(xla.HloOpcode, "kDomain"):  # a newer XLA, which also respells total order
+        text = re.sub(r"  %domain = .*\n", "", text).replace("type=TOTALORDER", "order=TOTAL")
     ours, theirs = hlokit.parse(text), xla.hlo_module_from_text(text)
     for name in [None, *EXPOSED]:
         pair = [

@@ -164,7 +164,7 @@ def _is_stated(attribute: Attribute, value: Any, instruction: Instruction) -> bo
         return any(attribute.choices[each] for each in value)
     if attribute.kind is Kind.INTS and attribute.default is None:
         return bool(value) or not instruction.shape.rank
-    return attribute.printed is Printed.IF_SET or bool(value != attribute.default)
+    return _is_written_only_if_set(attribute) or bool(value != attribute.default)
 
 
 def _value_to_write(instruction: Instruction, attribute: Attribute) -> Any:
@@ -174,5 +174,10 @@ def _value_to_write(instruction: Instruction, attribute: Attribute) -> Any:
         raise HloError(f"{instruction.opcode} needs {attribute.name}")
     if attribute.name == "outfeed_shape" and instruction.operands:
         return instruction.operands[0].shape
-    is_optional = attribute.name in _COMMON or attribute.printed is Printed.IF_SET
+    is_optional = attribute.name in _COMMON or _is_written_only_if_set(attribute)
     return None if is_optional or attribute.default is False else attribute.default
+
+
+def _is_written_only_if_set(attribute: Attribute) -> bool:
+    """XLA reads a missing flag as false, so one that is true by default must be written."""
+    return attribute.printed is Printed.IF_SET and attribute.default is not True
