@@ -203,9 +203,9 @@ class Code:
         self.emit(f"{register.name} = {text}")
         return register
 
-    def emit(self, *lines: str) -> None:
+    def emit(self, *lines: str, cost: int = 0) -> None:
         self._scopes[-1].lines.extend(lines)
-        self.executed += self._scopes[-1].times * (lines[0][:5] == "store")
+        self.executed += self._scopes[-1].times * cost
 
     def variable(self, initial: Register) -> Variable:
         variable = Variable(self, self.fresh(), initial.kind, initial.lanes)

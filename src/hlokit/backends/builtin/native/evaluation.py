@@ -106,10 +106,11 @@ class Evaluator:
         stored = elements.encode(value, node.type)
         if at.is_scattered or at.step not in (0, 1):
             for lane, address in enumerate(self._addresses(node, at)):
-                self.code.emit(f"store {stored.shuffle([lane])}, {address}, align 1")
+                self.code.emit(f"store {stored.shuffle([lane])}, {address}, align 1", cost=1)
         else:
             address = self._address(node, Offset(at.constant, at.terms))
-            self.code.emit(f"store {stored.spread(at.lanes)}, {address}, align 1")
+            text = f"store {stored.spread(at.lanes)}, {address}, align 1"
+            self.code.emit(text, cost=1 + at.lanes // 2)  # a vector waits for a line of memory
 
     def _addresses(self, node: Node, at: Offset) -> list[Register]:
         self.piecemeal.append(at)

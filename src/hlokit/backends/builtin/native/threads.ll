@@ -7,9 +7,9 @@
 
 %Worker = type { ptr, ptr, i64, [5 x i64] } ; its pool, the lock it sleeps on, whether it does
 %Pool = type {
-  i64, [7 x i64], ; 0: tasks unclaimed
+  i64, [7 x i64], ; 0: tasks unclaimed; the last task that a worker took
   i64, [7 x i64], ; 2: tasks done
-  i64, ptr, ptr, i64, ; 4: whether it is taken; the kernel, its pointers, its tasks
+  i64, ptr, ptr, i64, ; 4: whether it is taken; the kernel and its pointers
   ptr, i64, [10 x i64], ; 8: a lock that is always held, to nap on; the number of workers
   [0 x %Worker] ; 11
 }
@@ -50,8 +50,9 @@ out:
 }
 
 ; Claims one task and runs it, if any is left. A kernel cannot end while a task of it is claimed,
-; so what is read after the claim is that kernel's.
-define internal i1 @run_one(ptr %pool) noinline {
+; so what is read after the claim is that kernel's. The caller counts its `own` tasks up from the
+; first, and workers (-1) count down from the last, so that each finds its part in its own cache.
+define internal i1 @run_one(ptr %pool, i64 %own) noinline {
 entry:
   br label %look
 look:
@@ -62,15 +63,21 @@ claim:
   %fewer = sub i64 %left, 1
   %outcome = cmpxchg ptr %pool, i64 %left, i64 %fewer acquire monotonic
   %won = extractvalue { i64, i1 } %outcome, 1
-  br i1 %won, label %run, label %look
+  br i1 %won, label %choose, label %look
+choose:
+  %is.worker = icmp slt i64 %own, 0
+  br i1 %is.worker, label %back, label %run
+back:
+  %last.at = getelementptr %Pool, ptr %pool, i64 0, i32 1
+  %last = atomicrmw sub ptr %last.at, i64 1 monotonic
+  %before = sub i64 %last, 1
+  br label %run
 run:
+  %task = phi i64 [%own, %choose], [%before, %back]
   %kernel.at = getelementptr %Pool, ptr %pool, i64 0, i32 5
   %pointers.at = getelementptr %Pool, ptr %pool, i64 0, i32 6
-  %tasks.at = getelementptr %Pool, ptr %pool, i64 0, i32 7
   %kernel = load ptr, ptr %kernel.at
   %pointers = load ptr, ptr %pointers.at
-  %tasks = load i64, ptr %tasks.at
-  %task = sub i64 %tasks, %left
   call void %kernel(ptr %pointers, i64 %task)
   %done.at = getelementptr %Pool, ptr %pool, i64 0, i32 2
   atomicrmw add ptr %done.at, i64 1 release
@@ -89,7 +96,7 @@ entry:
   br label %look
 look:
   %idle = phi i64 [0, %entry], [0, %look], [%longer, %wait], [0, %sleep]
-  %ran = call i1 @run_one(ptr %pool)
+  %ran = call i1 @run_one(ptr %pool, i64 -1)
   br i1 %ran, label %look, label %wait
 wait:
   %longer = add i64 %idle, 1
@@ -188,17 +195,19 @@ take:
 post:
   %kernel.at = getelementptr %Pool, ptr %pool, i64 0, i32 5
   %pointers.at = getelementptr %Pool, ptr %pool, i64 0, i32 6
-  %tasks.at = getelementptr %Pool, ptr %pool, i64 0, i32 7
+  %last.at = getelementptr %Pool, ptr %pool, i64 0, i32 1
   store ptr %kernel, ptr %kernel.at
   store ptr %pointers, ptr %pointers.at
-  store i64 %tasks, ptr %tasks.at
+  store i64 %tasks, ptr %last.at
   store atomic i64 %tasks, ptr %pool seq_cst, align 8
   call void @wake(ptr %pool, i64 %tasks)
   br label %together
 together:
-  %ran = call i1 @run_one(ptr %pool)
+  %own = phi i64 [0, %post], [%following, %ran.one]
+  %ran = call i1 @run_one(ptr %pool, i64 %own)
   br i1 %ran, label %ran.one, label %end
 ran.one:
+  %following = add i64 %own, 1
   %going = call i1 @spend(ptr %context, i64 %work)
   br i1 %going, label %together, label %end
 end:
