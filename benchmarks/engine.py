@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -72,14 +73,17 @@ def warm_race(path: str, arguments_file: str) -> None:
     jaxlib: dict[str, Any] = {"path": path}
     exec(JAXLIB, jaxlib)
     ours, call = hlokit.compile(module), jaxlib["call"]
-    # XLA may consume its arguments, so each of its runs gets its own, placed beforehand.
-    placed = [jaxlib["place"](arguments) for _ in range(WARM_ROUNDS + 1)]
-    for got, wanted in zip(leaves(ours(*arguments)), call(placed.pop()), strict=True):
+    place = jaxlib["place"]
+    for got, wanted in zip(leaves(ours(*arguments)), call(place(arguments)), strict=True):
         tolerance = 0.05 if wanted.itemsize < 4 else 1e-3
         scale = np.abs(np.nan_to_num(wanted.astype(complex), posinf=0, neginf=0)).max(initial=0)
         np.testing.assert_allclose(got.astype(complex), wanted, tolerance, tolerance * scale)
-    times = race(lambda: ours(*arguments), lambda: call(placed.pop()), rounds=WARM_ROUNDS)
-    print(json.dumps(times))
+    # XLA may consume its arguments, so each of its runs gets its own, placed beforehand.
+    rounds = [
+        race(partial(ours, *arguments), partial(call, place(arguments)), rounds=1)
+        for _ in range(WARM_ROUNDS)
+    ]
+    print(json.dumps(list(map(min, zip(*rounds)))))
 
 
 def measure(path: Path, scratch: Path, *, cold: bool) -> list[tuple[float, float]]:
@@ -88,7 +92,8 @@ def measure(path: Path, scratch: Path, *, cold: bool) -> list[tuple[float, float
     command = [sys.executable, "-c", "import engine, sys; engine.warm_race(*sys.argv[1:])"]
     done = subprocess.run([*command, path.resolve(), arguments], cwd=HERE, capture_output=True)
     if done.returncode:
-        raise RuntimeError(done.stderr.decode().strip().splitlines()[-1][:100])
+        last_words = done.stderr.decode().strip().rpartition("\n")[2][:100]
+        raise RuntimeError(last_words or f"exit status {done.returncode}")
     ours, theirs = json.loads(done.stdout)
     pairs = [(1e3 * ours, 1e3 * theirs)]
     if cold:
