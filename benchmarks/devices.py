@@ -75,7 +75,7 @@ def main() -> int:
         few, many = race(simulation(8, width), simulation(64, width), rounds=5)
         ratios.append(show(f"64 devices / 8 devices, f32[64,{width}] on each", many, few))
     # At the last size only the 8 devices fit in cache, so that ratio measures the memory too.
-    return int(max(ratios[:-1]) > LIMIT)
+    return int(max(ratios) > LIMIT)
 
 
 if __name__ == "__main__":
