@@ -71,3 +71,12 @@ def test_bytes_that_are_not_utf8_are_kept():
 def test_utf16_that_is_cut_short_is_refused():
     with pytest.raises(hlokit.ParseError, match="UTF-16"):
         decode(MODULE.encode("utf-16")[:-1], "a.hlo")
+
+
+def test_terminal_colours():
+    coloured = "ENTRY e {\n  \x1b[1mROOT\x1b[0m c = \x1b[36mf32\x1b[39;49;00m[] constant(1) }"
+    assert hlokit.run(hlokit.parse(coloured)) == 1
+    with pytest.raises(hlokit.ParseError) as caught:
+        hlokit.parse(coloured.replace("constant", "constnat"))
+    error = caught.value
+    assert error.source_line[error.column - 1 :].startswith("constnat")

@@ -27,6 +27,7 @@ _LOG_PREFIX = re.compile(
 )
 _HEADER = re.compile(rf"\bHloModule[^\S\n]+%?{WORD}:?(?=,|[^\S\n]*(?:\n|//|ENTRY\b))")
 _COMPUTATION = re.compile(rf"^[^\S\n]*(?:ENTRY |%?{WORD} (?:\([^\n]*)?\{{\s*$)", re.M)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _LONGEST_PREFIX = 200
 _VISIBLE = re.compile(r"[^\n]+")
 
@@ -35,7 +36,7 @@ def clean(text: str) -> tuple[str, Sequence[int]]:
     """The text to parse, and unless its positions are those of `text`, where each one is there."""
     if text.startswith("\ufeff"):
         text = f" {text[1:]}"
-    text, offsets = _unquote(text)
+    text, offsets = _uncolour(text) if "\x1b[" in text else _unquote(text)
     for step in (_unfence, _unlog, _unprefix, _untitle):
         if _STARTS_AS_HLO.match(text):
             break
@@ -45,6 +46,16 @@ def clean(text: str) -> tuple[str, Sequence[int]]:
 
 def _blank(text: str) -> str:
     return _VISIBLE.sub(lambda match: " " * len(match[0]), text)
+
+
+def _uncolour(text: str) -> tuple[str, Sequence[int]]:
+    """A terminal's colours change within tokens, so they are cut out and not blanked."""
+    offsets, at = array("q"), 0
+    for code in _COLOUR.finditer(text):
+        offsets.extend(range(at, code.start()))
+        at = code.end()
+    offsets.extend(range(at, len(text) + 1))
+    return _COLOUR.sub("", text), offsets
 
 
 def _unquote(text: str) -> tuple[str, Sequence[int]]:
