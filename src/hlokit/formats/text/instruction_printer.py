@@ -111,10 +111,10 @@ class InstructionPrinter:
 
     def _signature(self, computation: Computation) -> str:
         shapes = self._plain_shapes
-        name = self.name if self.options.canonicalize_instruction_names else self.names.__getitem__
-        skip = len(self._percent)
+        direct, skip = self._keeps_names, len(self._percent)
         parameters = [
-            f"{name(each)[skip:]}: {shapes[each.shape]}" for each in computation.parameters
+            f"{each.name if direct else self.name(each)[skip:]}: {shapes[each.shape]}"
+            for each in computation.parameters
         ]
         return f"({', '.join(parameters)}) -> {shapes[computation.root.shape]} "
 
@@ -122,12 +122,11 @@ class InstructionPrinter:
         name = self._percent + self.renamed.get(each, each.name)
         return name if self.options.print_ids else name.partition(".")[0]
 
-    def prepare(self, instructions: Sequence[Instruction]) -> None:
-        """Names many instructions at once, which is quicker than each when it is needed."""
-        if self.options.print_ids and not self.options.canonicalize_instruction_names:
-            percent = self._percent
-            self.names.update(zip(instructions, [percent + each.name for each in instructions]))
-            self.names.update({each: self.name(each) for each in self.renamed})
+    @functools.cached_property
+    def _keeps_names(self) -> bool:
+        """Then a name is read off its instruction, which is much quicker than looking it up."""
+        options = self.options
+        return options.print_ids and not (options.canonicalize_instruction_names or self.renamed)
 
     def _names(self, order: Sequence[Instruction]) -> _Names:
         if self.options.canonicalize_instruction_names:
@@ -142,8 +141,9 @@ class InstructionPrinter:
         # Bound methods are quicker than subscripts on a subclass of dict.
         name, shape = names.__getitem__, self._result_shapes.__getitem__
         operand = name if self._only_names else self._operand_texts(names).__getitem__
-        few = min(options.print_operand_index_annotation_interval or 2, 2)
         has_metadata = self._has_metadata
+        percent, direct = self._percent, self._keeps_names and self._only_names
+        direct &= options.print_operand_index_annotation_interval != 1
         lines = []
         for each in order:
             opening, first, second, third = cache[each.op].get(id(each._attributes)) or self._parts(
@@ -151,9 +151,11 @@ class InstructionPrinter:
             )
             count = len(used := each._operands)
             if count == 1:
-                inside = operand(used[0])
-            elif count == 2 == few:
-                inside = f"{operand(used[0])}, {operand(used[1])}"
+                inside = percent + used[0].name if direct else operand(used[0])
+            elif count == 2 and direct:
+                inside = f"{percent}{used[0].name}, {percent}{used[1].name}"
+            elif count and direct:
+                inside = self._many_operands([percent + one.name for one in used])
             else:
                 inside = self._many_operands(list(map(operand, used))) if count else ""
             if each._control_predecessors and options.print_control_dependencies:
@@ -165,8 +167,9 @@ class InstructionPrinter:
             if (metadata := each.metadata) and has_metadata(metadata):
                 second = f"{second}, metadata={{{metadata!s}}}"
             lead = f"{tab}ROOT " if each is root else tab
+            own = percent + each.name if direct else name(each)
             lines.append(
-                f"{lead}{name(each)} = {shape(each.shape)}{opening}{inside}{first}{second}{third}"
+                f"{lead}{own} = {shape(each.shape)}{opening}{inside}{first}{second}{third}"
             )
         return lines
 

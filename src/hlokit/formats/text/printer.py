@@ -79,7 +79,6 @@ def format_module(module: Module, options: PrintOptions, *, as_xla: bool) -> str
     in_line = {e["calls"] for e in callers if e.op.opcode == "async-start" and printer.wrapped(e)}
     if as_xla:
         printer.renamed = arrangement.renamings(instructions)
-    printer.prepare(instructions)
 
     def order(computation: Computation) -> Sequence[Instruction]:
         if not as_xla or (module["is_scheduled"] and computation not in fused):
