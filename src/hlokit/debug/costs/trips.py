@@ -20,7 +20,7 @@ class _Value(NamedTuple):
     """A part of an instruction's result, inside the calls that were entered to reach it."""
 
     instruction: Instruction
-    index: tuple[int, ...] = ()
+    part: tuple[int, ...] = ()
     calls: tuple[Instruction, ...] = ()
 
     def operands(self) -> list[_Value]:
@@ -49,9 +49,9 @@ class _Loop:
             (left, right, direction),
             (right, left, _MIRRORED[direction]),
         ):
-            if not self._is_state(counter) or not (step := self._step(counter.index)):
+            if not self._is_state(counter) or not (step := self._step(counter.part)):
                 continue
-            start, stop = self._initial(counter.index), self._invariant(limit)
+            start, stop = self._initial(counter.part), self._invariant(limit)
             if start is None or stop is None or (trips := _trips(start, stop, step, sense)) is None:
                 return None
             kind = test.instruction.operands[0].shape.element_type
@@ -74,7 +74,7 @@ class _Loop:
             return None
         sides = list(map(self._origin, update.operands()))
         for counter, amount in (sides, sides[::-1]) if opcode == "add" else (sides,):
-            is_counter = self._is_state(counter) and counter.index == index
+            is_counter = self._is_state(counter) and counter.part == index
             if is_counter and (step := self._invariant(amount)) is not None:
                 return step if opcode == "add" else -step
         return None
@@ -86,9 +86,9 @@ class _Loop:
         """A constant, or a part of the state that starts as one and is handed on unchanged."""
         if not self._is_state(value):
             return _integer(value)
-        following = self._next(value.index)
-        is_kept = self._is_state(following) and following.index == value.index
-        return self._initial(value.index) if is_kept else None
+        following = self._next(value.part)
+        is_kept = self._is_state(following) and following.part == value.part
+        return self._initial(value.part) if is_kept else None
 
     def _origin(self, value: _Value) -> _Value:
         """Looks through tuples, copies, calls and fusions for what makes the value."""
@@ -121,7 +121,7 @@ def _integer(value: _Value) -> int | None:
     if value.instruction.opcode != "constant":
         return None
     literal = value.instruction["literal"]
-    for position in value.index:
+    for position in value.part:
         literal = literal.elements[position]
     kind = literal.shape.element_type
     if not kind.is_integer or kind.bits < 8 or literal.shape.size != 1 or literal.data is None:

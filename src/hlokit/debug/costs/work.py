@@ -72,7 +72,7 @@ def _convolution(instruction: Instruction) -> int:
     spatial = zip(instruction["window"], labels.input_spatial, labels.output_spatial)
     meetings = math.prod(_meetings(window, image[i], result[o]) for window, i, o in spatial)
     features = kernel[labels.kernel_input_feature] * result[labels.output_feature]
-    return 2 * result[labels.output_batch] * features * meetings
+    return int(2 * result[labels.output_batch] * features * meetings)
 
 
 def _meetings(window: WindowDimension, inputs: int, outputs: int) -> int:

@@ -54,7 +54,7 @@ class Diff:
                 way = " > ".join(each.name for each in last)
                 lines.append(f"in {way or subject._owner().name}:")
             lines.append(describe_change(change))
-        counts = Counter(change.kind for change in self.changes)
+        counts: Counter[str] = Counter(change.kind for change in self.changes)
         summary = ", ".join(f"{counts[kind]} {kind}" for kind in SIGNS if counts[kind])
         return "\n".join([*lines, summary])
 
@@ -165,8 +165,8 @@ class _Comparer:
                 draft.note(contrast(name, repr(getattr(old, name)), repr(getattr(new, name))))
         self._keep(draft)
         if new.parent and new is new.parent.entry and len(old) and len(new):
-            for each in self.drafts[start:] if old.program_shape != new.program_shape else ():
-                each.effects.append(_SIGNATURE)
+            for found in self.drafts[start:] if old.program_shape != new.program_shape else ():
+                found.effects.append(_SIGNATURE)
 
     def _alone(self, draft: Draft, instruction: Instruction, scope: Computation) -> None:
         if instruction not in self._lonely:

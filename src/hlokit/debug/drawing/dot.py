@@ -55,11 +55,15 @@ def to_dot(
     return "\n  ".join(lines) + "\n}\n"
 
 
+def _successors(instruction: Instruction) -> tuple[Instruction, ...]:
+    return instruction.users + instruction.control_successors
+
+
 def neighbourhood(centre: Instruction, radius: int, limit: int) -> list[Instruction]:
     """What it reads and what reads it, up to `radius` edges away; the nearest, if they are many."""
     found = {centre}
     fronts = [[centre], [centre]]
-    steps = (Instruction.predecessors, lambda each: each.users + each.control_successors)
+    steps = (Instruction.predecessors, _successors)
     for _ in range(min(radius, limit)):
         for side, step in enumerate(steps):
             beyond = (e for each in fronts[side] for e in step(each)[:_MOST_NEIGHBOURS])
