@@ -7,7 +7,7 @@ import numpy as np
 from hlokit.errors import RunError
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.shape import UNBOUNDED, Shape
+from hlokit.ir.shape import Shape
 from hlokit.ir.value import TOKEN, Array, Value
 
 
@@ -26,7 +26,7 @@ def conform(value: Value, shape: Shape, what: str, instruction: Instruction) -> 
         if value is TOKEN or value is None:
             return TOKEN
     elif (array := _as_array(value, shape.element_type)) is not None:
-        if array.dtype == shape.element_type.dtype and _fits(array.shape, shape):
+        if array.dtype == shape.element_type.dtype and shape.admits(array.shape):
             return array
         value = array
     raise RunError(f"{what} must be {shape}, but is {_describe(value)}", **instruction.locate())
@@ -45,15 +45,6 @@ def _as_array(value: Value, element_type: ElementType) -> Array | None:
     with np.errstate(all="ignore"):
         converted = array.astype(element_type.dtype)
     return converted if "f" in kinds or converted.tolist() == array.tolist() else array
-
-
-def _fits(sizes: tuple[int, ...], shape: Shape) -> bool:
-    if not shape.dynamic or len(sizes) != shape.rank:
-        return sizes == shape.dimensions
-    return all(
-        bound in (size, UNBOUNDED) or (dynamic and size < bound)
-        for size, bound, dynamic in zip(sizes, shape.dimensions, shape.dynamic)
-    )
 
 
 def _describe(value: Value) -> str:

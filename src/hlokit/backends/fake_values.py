@@ -13,6 +13,7 @@ from hlokit.errors import RunError
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.shape import UNBOUNDED, Shape, ShapeIndex
 from hlokit.ir.value import Array, Value, build_value
+from hlokit.kernels.numbers import limits
 
 # Larger arrays repeat this many elements, which makes a model's weights at the speed of a copy.
 # It is prime, so that rows do not repeat.
@@ -69,8 +70,7 @@ def _limits(element_type: ElementType) -> tuple[float, float]:
     if element_type is ElementType.PRED:
         return 0, 1
     if element_type.is_integer:
-        integer = ml_dtypes.iinfo(element_type.dtype)
-        return int(integer.min), int(integer.max)
+        return limits(element_type)
     real = ml_dtypes.finfo(element_type.dtype)
     if np.isinf(np.float32("inf").astype(element_type.dtype)):
         return -math.inf, math.inf
@@ -86,7 +86,7 @@ def _identity(opcode: str, element_type: ElementType) -> float:
 def _draw(
     element_type: ElementType, count: int, demand: Demand, generator: np.random.Generator
 ) -> Array:
-    if not (element_type.is_float or element_type.is_complex):
+    if not element_type.is_inexact:
         high = _LARGEST_PLAIN_INTEGER if demand.largest_index is None else demand.largest_index
         high = max(0, min(high, int(_limits(element_type)[1])))
         low = min(int(demand.positive), high)

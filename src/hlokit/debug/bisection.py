@@ -10,13 +10,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from hlokit.backends.builtin.control_flow import branch_taken
 from hlokit.backends.interface import Backend, RunOptions
 from hlokit.debug.cutting import cut, is_free, values_of
 from hlokit.debug.disagreement import Judge
 from hlokit.debug.following import Call, Place
 from hlokit.errors import HloError
 from hlokit.ir.computation import Computation
-from hlokit.ir.element_type import ElementType
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
@@ -185,9 +185,7 @@ class _Search:
     ) -> Iterator[tuple[Computation, tuple[Value, ...], int | None]]:
         called = caller.called_computations
         if caller.opcode == "conditional":
-            on_pred = caller.operands[0].shape.element_type is ElementType.PRED
-            index = int(not operands[0]) if on_pred else int(operands[0])
-            index = index if 0 <= index < len(called) else len(called) - 1
+            index = branch_taken(operands[0], len(called))
             yield called[index], (operands[index + 1],), None
         elif caller.opcode != "while":
             yield called[0], operands, None

@@ -182,7 +182,7 @@ def _on_one_line(value: Value) -> str:
 
 def _is_inexact(array: Array) -> bool:
     element_type = ElementType.from_dtype(array.dtype)
-    return element_type is not None and (element_type.is_float or element_type.is_complex)
+    return element_type is not None and element_type.is_inexact
 
 
 def _buffer(array: Array) -> Array:

@@ -71,7 +71,7 @@ def _moved(
     given = []
     for operand, mark in zip(operands, marks):
         element_type = shape_of(operand).element_type
-        is_data = element_type.is_float or element_type.is_complex
+        is_data = element_type.is_inexact
         given.append(
             mark
             if mark is not None
@@ -81,7 +81,7 @@ def _moved(
         )
 
     def like(shape: Shape) -> Shape:
-        is_data = shape.element_type.is_float or shape.element_type.is_complex
+        is_data = shape.element_type.is_inexact
         return shape.with_element_type(ElementType.S64) if is_data else shape
 
     parameters = (

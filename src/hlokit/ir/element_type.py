@@ -62,6 +62,7 @@ class ElementType(enum.Enum):
         self.is_integer = self.is_signed or self.is_unsigned
         self.is_float = "float" in dtype_name
         self.is_complex = dtype_name.startswith("complex")
+        self.is_inexact = self.is_float or self.is_complex
 
     __hash__ = object.__hash__  # Enum's own is written in Python, and types key hot caches
 

@@ -110,6 +110,15 @@ class Shape:
     def tuple_of(shapes: Iterable[Shape]) -> Shape:
         return Shape(ElementType.TUPLE, tuple_shapes=tuple(shapes))
 
+    def admits(self, sizes: tuple[int, ...]) -> bool:
+        """Whether an array of these sizes can be a value of this shape."""
+        if not self.dynamic or len(sizes) != self.rank:
+            return sizes == self.dimensions
+        return all(
+            size == bound or (dynamic and (size < bound or bound == UNBOUNDED))
+            for size, bound, dynamic in zip(sizes, self.dimensions, self.dynamic)
+        )
+
     def is_dynamic(self, dimension: int) -> bool:
         return bool(self.dynamic) and self.dynamic[dimension]
 

@@ -51,6 +51,25 @@ def build_value(shape: Shape, make: Callable[[Shape], Value]) -> Value:
     return make(shape) if shape.is_array else TOKEN
 
 
+def zeros(shape: Shape) -> Value:
+    """A value of `shape`, as for a part of a result that HLO leaves undefined."""
+    import numpy as np
+
+    return build_value(shape, lambda part: np.zeros(part.dimensions, part.element_type.dtype))
+
+
+def read_only(value: Value) -> Value:
+    """Views of the value's arrays that cannot be written to."""
+    import numpy as np
+
+    def view_of(array: Array) -> Array:
+        view = np.asarray(array).view()
+        view.flags.writeable = False
+        return view
+
+    return map_arrays(view_of, value)
+
+
 def shape_of(value: Value) -> Shape:
     if isinstance(value, tuple):
         return Shape.tuple_of(map(shape_of, value))

@@ -36,7 +36,7 @@ class Arithmetic(NamedTuple):
 
 def arithmetic_for(lhs: ElementType, rhs: ElementType, result: ElementType) -> Arithmetic:
     matmul: Product
-    if result.is_float or result.is_complex:
+    if result.is_inexact:
         work = working_type(result, *(each for each in (lhs, rhs) if each.is_float))
         matmul = _matmul
     else:

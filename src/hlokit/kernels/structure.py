@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import operator
 
-import numpy as np
-
 from hlokit.errors import RunError
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Shape
-from hlokit.ir.value import TOKEN, Value, build_value, map_arrays
+from hlokit.ir.value import TOKEN, Value, map_arrays, zeros
 from hlokit.kernels.conversion import convert, identity
 from hlokit.kernels.registry import Function, kernel
 
@@ -58,10 +56,7 @@ def _copy(instruction: Instruction) -> Function:
 def _copy_start(instruction: Instruction) -> Function:
     context = instruction.shape.tuple_shapes[2:]
 
-    def zeros(shape: Shape) -> Value:
-        return np.zeros(shape.dimensions, shape.element_type.dtype)
-
-    return lambda value: (value, value, *(build_value(part, zeros) for part in context))
+    return lambda value: (value, value, *map(zeros, context))
 
 
 @kernel("copy-done")

@@ -64,7 +64,7 @@ def as_literal(value: Any, shape: Shape | None, element_type: ElementType | None
         raise EditError(f"a complex value does not fit in {wanted}")
     with np.errstate(all="ignore"):
         data = given.astype(wanted.dtype)
-    if not (wanted.is_float or wanted.is_complex) and data.tolist() != given.tolist():
+    if not wanted.is_inexact and data.tolist() != given.tolist():
         raise EditError(f"the value does not fit in {wanted}")
     return Literal.from_value(np.broadcast_to(data, shape.dimensions) if shape else data, shape)
 

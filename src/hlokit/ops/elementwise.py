@@ -107,6 +107,13 @@ def _compare(instruction: Instruction) -> Shape:
     return retyped(shape, ElementType.PRED)
 
 
+def implied_comparison_type(element_type: ElementType) -> str:
+    """The `type` of a compare that states none."""
+    if element_type.is_inexact:
+        return "FLOAT"
+    return "SIGNED" if element_type.is_signed else "UNSIGNED"
+
+
 def is_total_order(compare: Instruction) -> bool:
     """Whether it compares floats in the total order, where NaNs and signed zeros have a place."""
     order = compare["order"] or ("PARTIAL" if compare["type"] in (None, "FLOAT") else "TOTAL")

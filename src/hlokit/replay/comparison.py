@@ -106,7 +106,7 @@ def arrays_of(value: Value) -> list[Array]:
 
 
 def default_rtol(element_type: ElementType) -> float:
-    if not (element_type.is_float or element_type.is_complex):
+    if not element_type.is_inexact:
         return 0.0
     return _RTOL.get(element_type.component) or float(ml_dtypes.finfo(element_type.dtype).eps)
 

@@ -14,12 +14,12 @@ import numpy as np
 from hlokit.backends.builtin.blas import blas_threads
 from hlokit.backends.builtin.footprint import check_memory
 from hlokit.backends.builtin.machine import Device, Run, drive, frame
-from hlokit.backends.builtin.ownership import read_only, release
+from hlokit.backends.builtin.ownership import release
 from hlokit.backends.builtin.program import CURRENT_RUN, Program
 from hlokit.backends.interface import DevicesExecutable, Executable, RunOptions
 from hlokit.errors import HloError
 from hlokit.ir.module import Module
-from hlokit.ir.value import Value
+from hlokit.ir.value import Value, read_only
 from hlokit.kernels.blocks import CHECKPOINT, THREADS
 
 TIERS = ("auto", "numpy", "native")
@@ -62,7 +62,7 @@ def _on_one_device(program: Program) -> Executable:
 
 def _execute(run: Run, device_arguments: Sequence[Sequence[Value]]) -> list[Value]:
     plan = run.program.plan(run.program.module.entry)
-    boxes = [list(map(read_only, arguments)) for arguments in device_arguments]
+    boxes = [list(read_only(tuple(arguments))) for arguments in device_arguments]
     devices = [Device(run, number) for number in range(len(boxes))]
     threads = run.program.backend.threads
     settings: dict[ContextVar[Any], object] = {

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from hlokit.backends.builtin.steps import Action, Running, action, zeros
+from hlokit.backends.builtin.steps import Action, Running, action
 from hlokit.errors import RunError
 from hlokit.ir.computation import Computation
-from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.value import Value
+from hlokit.ir.value import Value, zeros
 
 if TYPE_CHECKING:
     from hlokit.backends.builtin.machine import Device
@@ -27,15 +26,18 @@ def _call(program: Program, instruction: Instruction) -> Action:
     return Action(routine=call)
 
 
+def branch_taken(selector: Value, count: int) -> int:
+    """True takes the first branch, and an index out of range the last."""
+    index = int(not selector) if selector.dtype == bool else int(selector)
+    return index if 0 <= index < count else count - 1
+
+
 @action("conditional")
 def _conditional(program: Program, instruction: Instruction) -> Action:
     branches = instruction["branch_computations"]
-    on_pred = instruction.operands[0].shape.element_type is ElementType.PRED
 
     def conditional(device: Device, box: list[Value]) -> Running:
-        index = int(not box[0]) if on_pred else int(box[0])
-        if not 0 <= index < len(branches):
-            index = len(branches) - 1
+        index = branch_taken(box[0], len(branches))
         box[:] = [box[index + 1]]
         yield device.call(instruction, branches[index], box)
         return box.pop()

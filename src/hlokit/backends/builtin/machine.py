@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hlokit.backends.builtin.devices.scheduler import Scheduler
-from hlokit.backends.builtin.ownership import claim, read_only
+from hlokit.backends.builtin.ownership import claim
 from hlokit.backends.builtin.steps import Action, Running
 from hlokit.errors import HloError, RunError, RunTimeoutError
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.value import Value, map_arrays
+from hlokit.ir.value import Value, map_arrays, read_only
 
 if TYPE_CHECKING:
     from hlokit.backends.builtin.plan import Plan

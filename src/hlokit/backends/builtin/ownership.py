@@ -46,13 +46,3 @@ def release(box: list[Value]) -> Value:
         claim(arrays, at)
     remaining = iter(arrays)
     return map_arrays(lambda _: next(remaining), skeleton)
-
-
-def read_only(value: Value) -> Value:
-    return map_arrays(_read_only_view, value)
-
-
-def _read_only_view(array: Value) -> Value:
-    view = np.asarray(array).view()
-    view.flags.writeable = False
-    return view

@@ -6,11 +6,8 @@ import importlib
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.shape import Shape
-from hlokit.ir.value import Value, build_value
+from hlokit.ir.value import Value
 from hlokit.kernels.registry import Function
 
 if TYPE_CHECKING:
@@ -75,8 +72,3 @@ def engine_action(program: Program, instruction: Instruction) -> Action | None:
         if found := build(program, instruction):
             return found
     return None
-
-
-def zeros(shape: Shape) -> Value:
-    """A value for a part of a result that HLO leaves undefined."""
-    return build_value(shape, lambda part: np.zeros(part.dimensions, part.element_type.dtype))

@@ -14,9 +14,9 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.op import Kind
 from hlokit.ir.sharding import Sharding
+from hlokit.ops.elementwise import implied_comparison_type
 
 _CALLS = (Kind.COMPUTATION, Kind.COMPUTATIONS)
-_IMPLIED_COMPARISONS = ("FLOAT", "SIGNED", "UNSIGNED")
 
 
 def _bare(sharding: Sharding) -> Sharding:
@@ -51,8 +51,7 @@ def settings(instruction: Instruction) -> dict[str, Any]:
             found[name] = value
     if "type" in found and instruction.operands:
         kind = instruction.operands[0].shape.element_type
-        implied = 0 if kind.is_float or kind.is_complex else 1 if kind.is_signed else 2
-        if found["type"] == _IMPLIED_COMPARISONS[implied]:
+        if found["type"] == implied_comparison_type(kind):
             del found["type"]
     return found
 

@@ -22,6 +22,7 @@ from hlokit.ir.literal import Literal
 from hlokit.ir.op import Attribute, Kind, Op
 from hlokit.ir.shape import Shape
 from hlokit.ir.strings import from_bytes, to_bytes
+from hlokit.ops.elementwise import implied_comparison_type
 
 _FIELDS = message_class("HloInstructionProto").DESCRIPTOR.fields_by_name
 _TRI_STATE = (None, True, False)
@@ -142,9 +143,7 @@ def _read_comparison_type(stored: Stored) -> str | None:
         return None  # `order` says so
     usual = ""
     if instruction.operands:
-        element_type = instruction.operands[0].shape.element_type.component
-        usual = "SIGNED" if element_type.is_signed else "UNSIGNED"
-        usual = "FLOAT" if element_type.is_float else usual
+        usual = implied_comparison_type(instruction.operands[0].shape.element_type)
     spelling: str | None = codec_for(instruction.op.attributes["type"]).read(proto.comparison_type)
     return None if spelling == usual else spelling
 

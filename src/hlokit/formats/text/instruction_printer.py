@@ -25,6 +25,7 @@ from hlokit.ir.op import Attribute, Kind, Op, Printed
 from hlokit.ir.shape import Shape
 from hlokit.ir.strings import quote
 from hlokit.ops import OPS
+from hlokit.ops.elementwise import implied_comparison_type
 from hlokit.ops.registry import ALIASING, COMMON
 
 _SMALL_CONSTANT = 10
@@ -284,7 +285,7 @@ class InstructionPrinter:
             given["dimensions"] = tuple(range(each.shape.rank))
         elif each.opcode == "outfeed":
             given.setdefault("outfeed_shape", operands[0].shape)
-        elif given.get("type") == _comparison_type(operands[0].shape):
+        elif given.get("type") == implied_comparison_type(operands[0].shape.element_type):
             del given["type"]
         return given
 
@@ -341,13 +342,6 @@ def _branches_on_pred(each: Instruction) -> bool:
     if len(each.attributes.get("branch_computations", ())) != 2 or not each.operands:
         return False
     return each.operands[0].shape.element_type is ElementType.PRED
-
-
-def _comparison_type(shape: Shape) -> str:
-    element_type = shape.element_type
-    if element_type.is_float or element_type.is_complex:
-        return "FLOAT"
-    return "SIGNED" if element_type.is_signed else "UNSIGNED"
 
 
 def _uniform(data: bytes, element_type: ElementType) -> str | None:

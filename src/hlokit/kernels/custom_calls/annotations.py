@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.value import build_value
-from hlokit.kernels.custom_calls.building import zeros
+from hlokit.ir.value import zeros
 from hlokit.kernels.custom_calls.registry import built_in
 from hlokit.kernels.registry import Function, Runner
 
@@ -27,4 +26,4 @@ def _annotation(instruction: Instruction, runner: Runner) -> Function:
 
 @built_in("AllocateBuffer", "CreateBuffer", "NopReturnToken")
 def _uninitialized(instruction: Instruction, runner: Runner) -> Function:
-    return lambda *operands: build_value(instruction.shape, zeros)
+    return lambda *operands: zeros(instruction.shape)

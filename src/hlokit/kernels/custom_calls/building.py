@@ -7,11 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Shape
-from hlokit.ir.value import Array
 from hlokit.kernels.registry import Function, Runner, build_kernel
 from hlokit.ops.inference import infer_shape
 from hlokit.ops.registry import OPS
@@ -44,7 +41,3 @@ def borrow_kernel(
     if inferred.plain is not shape.plain:
         raise ValueError(f"its operands give {inferred}, not {shape}")
     return build_kernel(instruction, runner)[0]
-
-
-def zeros(shape: Shape) -> Array:
-    return np.zeros(shape.dimensions, shape.element_type.dtype)

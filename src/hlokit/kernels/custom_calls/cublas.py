@@ -11,12 +11,11 @@ from hlokit.errors import suggestion
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Shape
-from hlokit.ir.value import Array, Value
+from hlokit.ir.value import Array, Value, zeros
 from hlokit.kernels.custom_calls.building import (
     borrow_kernel,
     option,
     read_config,
-    zeros,
 )
 from hlokit.kernels.custom_calls.registry import built_in
 from hlokit.kernels.registry import Function, Runner

@@ -15,9 +15,9 @@ import numpy as np
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Shape
-from hlokit.ir.value import Array, Value
+from hlokit.ir.value import Array, Value, zeros
 from hlokit.kernels.custom_calls import lapack_routines as routines
-from hlokit.kernels.custom_calls.building import option, read_config, zeros
+from hlokit.kernels.custom_calls.building import option, read_config
 from hlokit.kernels.custom_calls.registry import built_in
 from hlokit.kernels.linear_algebra import solve_triangular
 from hlokit.kernels.registry import Function, Runner

@@ -12,8 +12,8 @@ import numpy as np
 
 from hlokit.errors import HloError, RunError
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.shape import UNBOUNDED, Shape
-from hlokit.ir.value import TOKEN, Array, Value, map_arrays
+from hlokit.ir.shape import Shape
+from hlokit.ir.value import TOKEN, Value, read_only
 from hlokit.kernels.registry import Function, Runner
 
 Builder = Callable[[Instruction, Runner], Function]
@@ -79,13 +79,7 @@ def _isolated(instruction: Instruction, function: Function) -> Function:
     except (TypeError, ValueError):  # some functions written in C have no signature
         wants_instruction = False
     keywords = {"instruction": instruction} if wants_instruction else {}
-    return lambda *operands: function(*map_arrays(_read_only, operands), **keywords)
-
-
-def _read_only(array: Array) -> Array:
-    view = np.asarray(array).view()
-    view.flags.writeable = False
-    return view
+    return lambda *operands: function(*read_only(operands), **keywords)
 
 
 def _checked(instruction: Instruction, function: Function, *, copy: bool | None) -> Function:
@@ -104,7 +98,7 @@ def _checked(instruction: Instruction, function: Function, *, copy: bool | None)
             return np.array(value).astype(shape.element_type.dtype)
         elif hasattr(value, "__array__"):
             array = np.asarray(value)
-            if _has_sizes(array, shape) and array.dtype == shape.element_type.dtype:
+            if shape.admits(array.shape) and array.dtype == shape.element_type.dtype:
                 return np.array(array, copy=copy)
         problem = f"gave {_sketch(value)} as its {place}, which is declared {shape.plain}"
         raise _failure(instruction, problem)
@@ -119,13 +113,6 @@ def _checked(instruction: Instruction, function: Function, *, copy: bool | None)
         return fit(result, instruction.shape, "result")
 
     return call
-
-
-def _has_sizes(array: Array, shape: Shape) -> bool:
-    return array.ndim == shape.rank and all(
-        size == bound or (shape.is_dynamic(axis) and (size < bound or bound == UNBOUNDED))
-        for axis, (size, bound) in enumerate(zip(array.shape, shape.dimensions))
-    )
 
 
 def _sketch(value: Any) -> str:

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from hlokit.backends.builtin.machine import drive, frame
-from hlokit.backends.builtin.steps import Action, ActionBuilder, Routine, Running, action, zeros
+from hlokit.backends.builtin.steps import Action, ActionBuilder, Routine, Running, action
 from hlokit.backends.partitioning import communicates
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Shape
-from hlokit.ir.value import TOKEN, Value
+from hlokit.ir.value import TOKEN, Value, zeros
 
 if TYPE_CHECKING:
     from hlokit.backends.builtin.machine import Device

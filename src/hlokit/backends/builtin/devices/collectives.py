@@ -14,11 +14,11 @@ import numpy as np
 from hlokit.backends.builtin.devices.asynchronous import result_shape, with_start
 from hlokit.backends.builtin.devices.groups import seats
 from hlokit.backends.builtin.machine import failure
-from hlokit.backends.builtin.steps import Action, Routine, Running, action, zeros
+from hlokit.backends.builtin.steps import Action, Routine, Running, action
 from hlokit.backends.partitioning import synchronous_opcode
 from hlokit.errors import RunError
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.value import Array, Value, leaves
+from hlokit.ir.value import Array, Value, leaves, zeros
 from hlokit.kernels.conversion import convert
 from hlokit.kernels.lifting import lift
 from hlokit.kernels.numbers import type_of, working_type

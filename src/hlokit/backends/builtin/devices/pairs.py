@@ -15,11 +15,11 @@ from hlokit.backends.builtin.devices.asynchronous import received, result_shape,
 from hlokit.backends.builtin.devices.groups import Group, Seat, device_lists
 from hlokit.backends.builtin.devices.scheduler import Future
 from hlokit.backends.builtin.devices.tiles import window
-from hlokit.backends.builtin.steps import Action, Routine, Running, action, zeros
+from hlokit.backends.builtin.steps import Action, Routine, Running, action
 from hlokit.errors import RunError
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Shape
-from hlokit.ir.value import TOKEN, Array, Value, leaves
+from hlokit.ir.value import TOKEN, Array, Value, leaves, zeros
 
 if TYPE_CHECKING:
     from hlokit.backends.builtin.machine import Device
