@@ -21,7 +21,7 @@ PUBLIC = {
         register_custom_call register_jax_pass run run_devices save split_arguments
         structurally_equal to_proto to_text verify
         Comparison OutputComparison compare load_snapshots infer_shape Match
-        OracleVerdict ReplayReport TimedRun replay_snapshot
+        Place OracleVerdict ReplayReport TimedRun replay_snapshot
         Alias AxisRef BufferDonor ConvolutionDimensions DimensionSharding Domain Frame Iota
         IotaGroups ListedGroups Mesh MeshGroups Metadata NamedSharding Origin OriginalArray
         PaddingDimension ProgramShape ResultAccuracy Sharding SliceDimension Sparsity

@@ -4,6 +4,7 @@ from . import jax as jax
 from . import passes as passes
 from . import tables as tables
 from . import testing as testing
+from .analysis.place import Place as Place
 from .backends.builtin.backend import BuiltinBackend as BuiltinBackend
 from .backends.interface import Backend as Backend
 from .backends.interface import Observer as Observer

@@ -9,15 +9,15 @@ from typing import Any
 
 import click
 
+from hlokit.analysis.place import describe
 from hlokit.backends.interface import Backend
 from hlokit.cli.diagnostics import note
 from hlokit.cli.inputs import Reading, reading_options
 from hlokit.cli.output import echo, echo_json, status_line
 from hlokit.cli.reproducers import note_reproducer
-from hlokit.cli.results import comparison_json, place_json
+from hlokit.cli.results import comparison_json
 from hlokit.cli.running import Settings, judging_options, running_options
 from hlokit.debug.bisection import Divergence, bisect
-from hlokit.debug.observers import describe
 from hlokit.debug.pass_bisection import FaultyPass, bisect_passes, pass_dumps
 from hlokit.debug.reproducer.writing import write_reproducer
 from hlokit.errors import HloError
@@ -124,7 +124,7 @@ def _divergence_report(found: Divergence, backend: str, reference: str) -> tuple
     head = f"{backend} and {reference} first disagree at '{place.instruction.name}'{line}"
     details = describe(place, found.instructions, outputs=found.outputs)
     return f"{head}\n{details}\n{found.comparison}", {
-        **place_json(place),
+        **place.to_json(),
         "instructions": [each.name for each in found.instructions],
         "outputs": found.outputs,
         "comparison": comparison_json(found.comparison),

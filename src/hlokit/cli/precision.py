@@ -5,17 +5,15 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from typing import Any, Literal
+from typing import Literal
 
 import click
 
-from hlokit.cli import results
 from hlokit.cli.columns import show_table
 from hlokit.cli.diagnostics import note
 from hlokit.cli.inputs import Reading, reading_options
 from hlokit.cli.output import echo, echo_json, status_line
 from hlokit.cli.running import COUNT, Settings, emulate_option, running_options
-from hlokit.debug.observers import Place
 from hlokit.debug.precision_loss import (
     GROUPINGS,
     KEPT_TYPES,
@@ -77,7 +75,7 @@ def command(
             on_step=lambda place: show(f"at {place.instruction.name}"),
         )
     if as_json:
-        scopes = [{**each._asdict(), "worst": _place_json(each.worst)} for each in report.scopes]
+        scopes = [{**each._asdict(), "worst": each.worst.to_json()} for each in report.scopes]
         echo_json({"by": by, "scopes": scopes, "outputs": [x._asdict() for x in report.outputs]})
         return
     if report.scopes:
@@ -88,10 +86,6 @@ def command(
     elif by in _UNNAMED and not any(each.scope for each in report.scopes):
         other = "line or --by instruction" if by == "scope" else "instruction"
         note(f"the module's metadata names no {by}s: try --by {other}")
-
-
-def _place_json(place: Place) -> dict[str, Any]:
-    return {**results.place_json(place), "opcode": place.instruction.opcode}
 
 
 def _show_scopes(losses: list[PrecisionLoss], by: str, top: int) -> str:

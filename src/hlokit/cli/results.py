@@ -7,7 +7,6 @@ from typing import Any
 
 from hlokit.analysis.costs import show_duration
 from hlokit.analysis.paths import paths_of
-from hlokit.debug.observers import Place
 from hlokit.formats.text.literal_printer import format_literal
 from hlokit.ir.literal import Literal
 from hlokit.ir.module import Module
@@ -59,17 +58,6 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
         for each in comparison.outputs
     ]
     return {"matches": comparison.matches, "problem": comparison.problem, "outputs": outputs}
-
-
-def place_json(place: Place) -> dict[str, Any]:
-    return {
-        "instruction": place.instruction.name,
-        "device": place.device,
-        "scope": place.scope,
-        "direction": place.direction,
-        "path": [{"caller": call.caller.name, "iteration": call.iteration} for call in place.path],
-        "stack": [frame._asdict() for frame in place.stack],
-    }
 
 
 def _plain(value: Any) -> Any:

@@ -333,7 +333,7 @@ class _Request:
             "element": found.element,
             "reaches_result": found.reaches_result,
             "outputs": found.outputs,
-            **results.place_json(found.place),
+            **found.place.to_json(),
         }
 
     def _show(self, replayed: ReplayReport, outcome: Outcome) -> None:

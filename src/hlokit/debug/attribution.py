@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from hlokit.analysis.dataflow import Dataflow, Position, same_memory
+from hlokit.analysis.place import Place
 from hlokit.analysis.scopes import op_name
 from hlokit.analysis.source_lines import SourceLines
-from hlokit.debug.observers import Place
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.shape import ShapeIndex

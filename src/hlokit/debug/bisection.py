@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from hlokit.analysis.place import Call, Place
 from hlokit.backends.builtin.control_flow import branch_taken
 from hlokit.backends.interface import Backend, RunOptions
 from hlokit.debug.cutting import cut, is_free, sinks, values_of
 from hlokit.debug.disagreement import Judge
-from hlokit.debug.observers import Call, Place
 from hlokit.errors import HloError
 from hlokit.fake_data.arguments import with_fake_constants
 from hlokit.ir.computation import Computation

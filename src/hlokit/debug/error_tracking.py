@@ -15,11 +15,11 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
+from hlokit.analysis.place import Call, Place
 from hlokit.analysis.scopes import Scope, scope_of
 from hlokit.backends.interface import RunOptions
 from hlokit.debug.attribution import Attribution
 from hlokit.debug.exact import ExactFunctions
-from hlokit.debug.observers import Call, Place
 from hlokit.debug.shadowing import Callers, Shadowed, Shadower
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module

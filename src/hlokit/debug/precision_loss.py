@@ -10,12 +10,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from hlokit.analysis.paths import paths_of
+from hlokit.analysis.place import Place
 from hlokit.analysis.scopes import module_scopes
 from hlokit.backends.interface import RunOptions
 from hlokit.custom_calls.functions import supplied_targets
 from hlokit.debug.attribution import Attribution
 from hlokit.debug.error_tracking import Error, ErrorTracker, Group, Site
-from hlokit.debug.observers import Place
 from hlokit.debug.tracing import observe
 from hlokit.errors import HloError, suggestion
 from hlokit.ir.element_type import ElementType

@@ -8,9 +8,10 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from hlokit.analysis.place import Place
 from hlokit.analysis.scopes import op_name
 from hlokit.backends.interface import Observer, RunOptions
-from hlokit.debug.observers import Follower, Place
+from hlokit.debug.observers import Follower
 from hlokit.errors import HloError, suggestion
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction

@@ -1,0 +1,143 @@
+"""Where an instruction is: the calls that lead to it, and so its scope and its Python line."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from hlokit.analysis.paths import parameter_paths
+from hlokit.analysis.scopes import op_name, read_scope, scope_of
+from hlokit.analysis.source_lines import file_name, in_library
+from hlokit.errors import printable, shorten
+from hlokit.ir.computation import Computation
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.metadata import Frame
+
+_MOST_SHOWN = 12
+_OUTPUTS_SHOWN = 4
+
+
+class Call(NamedTuple):
+    caller: Instruction
+    computation: Computation
+    iteration: int | None = None  # of a loop, from 0
+
+    def __str__(self) -> str:
+        return self.caller.name + (
+            "" if self.iteration is None else f"[iteration {self.iteration}]"
+        )
+
+
+class Place(NamedTuple):
+    """An instruction, and the `path` of calls that leads to it from the entry computation."""
+
+    instruction: Instruction
+    path: tuple[Call, ...] = ()
+    device: int = 0
+
+    @property
+    def stack(self) -> list[Frame]:
+        """The user's code, innermost first: the instruction's own, or else its nearest caller's."""
+        frames = self.instruction.stack
+        for caller in (call.caller for call in reversed(self.path)):
+            outer = caller.stack
+            # JAX ends the stacks inside an inner `jit` at that function.
+            is_jit = caller.opcode == "call" and op_name(caller).endswith(")")
+            continues = is_jit or caller.opcode in ("while", "conditional")
+            if not frames or (
+                continues and outer and outer[-1].function and outer[-1] != frames[-1]
+            ):
+                frames = [*frames, *outer]
+        return frames
+
+    @property
+    def line(self) -> Frame | None:
+        """The innermost frame that is the user's own, and not in a library such as Flax."""
+        stack = self.stack
+        return next(itertools.filterfalse(in_library, stack), stack[0] if stack else None)
+
+    @property
+    def source(self) -> str | None:
+        """That line, as `model.py:12`."""
+        line = self.line
+        return f"{file_name(line)}:{line.line}" if line else None
+
+    @property
+    def scope(self) -> str:
+        """The user's names around it, as `Model/Block_0`. It is empty if there are none."""
+        return str(scope_of(self.instruction, (call.caller for call in self.path)))
+
+    @property
+    def direction(self) -> str | None:
+        """The pass that it is in, "forward" or "backward". It is None outside a module's
+        derivatives, as in an optimizer's update, and where the module does not say."""
+        callers = [call.caller for call in self.path]
+        if stated := scope_of(self.instruction, callers).direction:
+            return stated
+        module = self.instruction.module
+        is_named = any(map(op_name, (self.instruction, *callers)))
+        if module is None or not is_named or self.instruction.opcode == "parameter":
+            return None
+        scopes = map(read_scope, map(op_name, module.instructions()))
+        return None if any(each.differentiated for each in scopes) else "forward"
+
+    def to_json(self) -> dict[str, Any]:
+        """The form that a place has in every report."""
+        return {
+            "instruction": self.instruction.name,
+            "opcode": self.instruction.opcode,
+            "scope": self.scope,
+            "source": self.source,
+            "direction": self.direction,
+            "device": self.device,
+            "path": [{"caller": x.caller.name, "iteration": x.iteration} for x in self.path],
+            "stack": [frame._asdict() for frame in self.stack],
+        }
+
+    def __str__(self) -> str:
+        device = f"device {self.device}: " if self.device else ""
+        return device + " > ".join([*map(str, self.path), self.instruction.name])
+
+
+def describe(
+    place: Place,
+    instructions: Sequence[Instruction],
+    operands: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+) -> str:
+    """Indented rows for a report: the code, the way to it, and the user's own stack."""
+    direction = place.direction
+    if len(outputs) > _OUTPUTS_SHOWN:
+        outputs = [*outputs[:_OUTPUTS_SHOWN], f"and {len(outputs) - _OUTPUTS_SHOWN} more"]
+    rows = {
+        "instructions" if len(instructions) > 1 else "instruction": [
+            str(each).split(", metadata=")[0] for each in instructions[-_MOST_SHOWN:]
+        ],
+        "path": [str(place)] if place.path or place.device else [],
+        "in": [f"the {direction} pass"] if direction else [],
+        "scope": [place.scope] if place.scope else [],
+        "operands": operands[:_MOST_SHOWN],
+        "arguments": _arguments(instructions)[:_MOST_SHOWN],
+        "outputs": outputs,
+        "Python stack": [text for text, _ in itertools.groupby(map(str, _telling(place.stack)))],
+    }
+    return "\n".join(
+        f"  {'' if at else label:14}{printable(shorten(text, 400))}"
+        for label, texts in rows.items()
+        for at, text in enumerate(texts)
+    )
+
+
+def _telling(stack: list[Frame]) -> list[Frame]:
+    """Without the libraries' frames between the user's own, which only pass a call on."""
+    inner = list(itertools.takewhile(in_library, stack))
+    return [*inner, *itertools.filterfalse(in_library, stack[len(inner) :])]
+
+
+def _arguments(instructions: Sequence[Instruction]) -> list[str]:
+    """The paths of the entry's parameters that these read."""
+    module = instructions[-1].module
+    paths = dict(zip(module.entry.parameters, parameter_paths(module))) if module else {}
+    read = dict.fromkeys(operand for each in instructions for operand in each.operands)
+    return [f"{each.name} is {paths[each]}" for each in read if paths.get(each)]
