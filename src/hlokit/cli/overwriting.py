@@ -47,6 +47,7 @@ class Edit:
             return module
         kept = Snapshot(module, source.arguments, device_arguments=source.device_arguments)
         kept.result, kept.proto_fields = source.result if gives_same else None, source.proto_fields
+        kept.execution_platform = source.execution_platform
         return kept
 
 

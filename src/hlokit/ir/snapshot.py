@@ -10,7 +10,7 @@ class Snapshot:
     """A module with the arguments and result of one run. Any that were not recorded are None.
 
     `device_arguments` holds the arguments of each device. Where there is only one device, they
-    are also `arguments`.
+    are also `arguments`. `execution_platform` names what computed the result, such as "cuda".
     """
 
     def __init__(
@@ -20,6 +20,7 @@ class Snapshot:
         result: Value = None,
         *,
         device_arguments: tuple[tuple[Value, ...], ...] | None = None,
+        execution_platform: str = "",
     ) -> None:
         if arguments is None and device_arguments is not None and len(device_arguments) == 1:
             arguments = device_arguments[0]
@@ -27,6 +28,7 @@ class Snapshot:
         self.arguments = arguments
         self.result = result
         self.device_arguments = device_arguments
+        self.execution_platform = execution_platform
         self.proto_fields = b""  # what its proto held that the IR has no place for
 
     def __repr__(self) -> str:

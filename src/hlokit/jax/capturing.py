@@ -63,7 +63,10 @@ def snapshot_of(lowered: Any, data: Arguments) -> Snapshot:
 def record_result(snapshot: Snapshot, outputs: Any) -> None:
     import jax
 
-    snapshot.result = _as_value(snapshot.module.entry.root.shape, jax.tree.leaves(outputs))
+    leaves = jax.tree.leaves(outputs)
+    snapshot.result = _as_value(snapshot.module.entry.root.shape, leaves)
+    devices = (each for leaf in leaves if isinstance(leaf, jax.Array) for each in leaf.devices())
+    snapshot.execution_platform = next((each.platform for each in devices), jax.default_backend())
 
 
 def _as_value(shape: Shape, leaves: Sequence[Any]) -> Value:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from hlokit.analysis.memory.assigned import Allocation, allocations
 from hlokit.analysis.memory.estimate import estimate, take_turns
 from hlokit.analysis.memory.live_ranges import LiveRanges, Value, usage
+from hlokit.analysis.platforms import CPU, Platform, written_for
 from hlokit.errors import HloError
 from hlokit.ir.collector import without_collector
 from hlokit.ir.module import Module
@@ -36,18 +37,17 @@ def plan_memory(module: Module) -> MemoryPlan:
         raise HloError("the entry computation has no instructions", file=module.source.file)
     ranges = LiveRanges(module)
     values = ranges.values
-    # Only a TPU has tiles, and other memories on the chip. A GPU's spaces all lie in its own.
-    tpu = any(shape.layout and shape.layout.tiles for shape in {each.shape for each in values})
+    platform = written_for(module) or CPU
     for each in values:
-        if each.space and not tpu and each.space != HOST:
+        if each.space and not platform.has_own_spaces and each.space != HOST:
             each.space = DEVICE
     totals: Counter[int] = Counter()
     places = ranges.aliases
     if assigned := allocations(module, ranges.schedule):
-        totals, places = _as_assigned(ranges, assigned, tpu)
+        totals, places = _as_assigned(ranges, assigned, platform)
         values = [each for place in places for each in place]
     elif module["is_scheduled"]:  # or else the order is not XLA's, and no place is worth finding
-        totals, places = estimate(ranges, not tpu and _is_for_gpu(module, ranges))
+        totals, places = estimate(ranges, platform.overwrites_freely)
     for place in places:
         take_turns(place)
     spaces = sorted({DEVICE, *totals, *(each.space for each in values)})
@@ -58,13 +58,13 @@ def plan_memory(module: Module) -> MemoryPlan:
 
 
 def _as_assigned(
-    ranges: LiveRanges, assigned: list[Allocation], tpu: bool
+    ranges: LiveRanges, assigned: list[Allocation], platform: Platform
 ) -> tuple[Counter[int], list[list[Value]]]:
     totals: Counter[int] = Counter()
     places: dict[tuple[int, int], list[Value]] = {}
     seen = set()
     for number, (size, space, slices) in enumerate(assigned):
-        space = space if tpu or space == HOST else DEVICE
+        space = space if platform.has_own_spaces or space == HOST else DEVICE
         totals[space] += size
         for each in slices:
             if (value := ranges.value(each.instruction, each.part)) and value not in seen:
@@ -72,14 +72,3 @@ def _as_assigned(
                 value.space, value.size = space, min(value.size, each.size)
                 places.setdefault((number, each.offset), []).append(value)
     return totals, list(places.values())
-
-
-def _is_for_gpu(module: Module, ranges: LiveRanges) -> bool:
-    """The GPU's scheduler leaves a fingerprint, and XLA:CPU makes neither of these fusions."""
-    if "fingerprint_before_lhs" in dict(module["frontend_attributes"]):
-        return True
-    fusions = (each for each in ranges.schedule if each.op.opcode == "fusion")
-    return any(
-        each["kind"] == "kInput" or "fusion_backend_config" in each["backend_config"]
-        for each in fusions
-    )

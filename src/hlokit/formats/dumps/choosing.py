@@ -168,7 +168,13 @@ def _with_data_of(call: Entry, stage: Entry) -> Entry:
                 "module in between: name this file itself to run it on other data",
                 file=stage.file,
             )
-        return Snapshot(module, data.arguments, data.result, device_arguments=data.device_arguments)
+        return Snapshot(
+            module,
+            data.arguments,
+            data.result,
+            device_arguments=data.device_arguments,
+            execution_platform=data.execution_platform,
+        )
 
     return dataclasses.replace(stage, read=read, call=call.call, written=call.written)
 

@@ -18,7 +18,7 @@ from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Value, leaves
 
 # Field numbers: of HloSnapshot, of HloUnoptimizedSnapshot, and of the latter's HloInputs.
-_HLO, _ARGUMENTS, _RESULT = 1, 2, 3
+_HLO, _ARGUMENTS, _RESULT, _PLATFORM = 1, 2, 3, 4
 _MODULE, _PARTITIONS, _VERSION = 1, 2, 3
 _INPUTS = 1
 
@@ -46,6 +46,9 @@ def read_snapshot(
             arguments if arguments or not signature.parameters else None,
             _as_declared(results[-1], signature.result) if results else None,
         )
+        for name in wire.contents(fields, _PLATFORM):
+            snapshot.execution_platform = str(name, "utf-8", "replace")
+        fields = [each for each in fields if each.number != _PLATFORM]
     else:
         partitions = wire.contents(fields, _PARTITIONS)
         if rest is None:
@@ -86,12 +89,14 @@ def write_snapshot(snapshot: Snapshot, envelope: Envelope) -> list[Piece]:
         if len(devices) > 1:
             raise HloError(f"an HloSnapshot has one device's arguments, not {len(devices)}")
         results = [] if snapshot.result is None else [snapshot.result]
+        platform = snapshot.execution_platform.encode()
         return [
             *wire.nest(_HLO, to_hlo_proto(module)),
             *wire.repeated(
                 _ARGUMENTS, (write_value(each) for device in devices for each in device)
             ),
             *wire.repeated(_RESULT, map(write_value, results)),
+            *wire.repeated(_PLATFORM, [[platform]] if platform else []),
             carried,
         ]
     if snapshot.result is not None:
