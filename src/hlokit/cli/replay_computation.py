@@ -13,7 +13,7 @@ from hlokit.cli.diagnostics import ReportingCommand, note, report
 from hlokit.cli.inputs import expand
 from hlokit.cli.output import echo
 from hlokit.cli.results import show_timing, show_value
-from hlokit.cli.running import BACKEND, COUNT, PLATFORM, make_backend
+from hlokit.cli.running import BACKEND, COUNT, PLATFORM
 from hlokit.errors import HloError, ParseError, RunError
 from hlokit.fake_data.arguments import FakeInfeed
 from hlokit.fake_data.values import fake_value
@@ -25,6 +25,7 @@ from hlokit.ir.shape import Shape
 from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Value, shape_of
 from hlokit.replay.inputs import choose_inputs
+from hlokit.replay.running import backend_named
 from hlokit.replay.timing import replay
 
 _SWITCHES = {
@@ -86,7 +87,7 @@ def main(
     """
     failed = False
     threads = intra_op_thread_pool_size if intra_op_thread_pool_size > 0 else None
-    replayer = _Replayer(make_backend(backend, platform=platform, threads=threads), **flags)
+    replayer = _Replayer(backend_named(backend, platform=platform, threads=threads), **flags)
     for path in files:
         failed |= not _attempt(path, replayer.replay_path, path)
     if failed:

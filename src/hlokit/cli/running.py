@@ -20,7 +20,7 @@ from hlokit.formats.saving import holds_data
 from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Value
 from hlokit.replay.inputs import Inputs, choose_inputs
-from hlokit.replay.running import BACKENDS
+from hlokit.replay.running import BACKENDS, backend_named
 
 BACKEND = click.Choice(BACKENDS)
 PLATFORM = click.Choice(["cpu", "gpu", "tpu"])
@@ -33,19 +33,6 @@ def _bytes(text: str) -> int:
     if not (match := _SIZE.fullmatch(text)):
         raise click.BadParameter(f"'{text}' is not a size, such as 512M or 4G")
     return int(float(match[1]) * 1024 ** " kmgt".index(match[2].lower() or " "))
-
-
-def make_backend(
-    name: str, tier: str | None = None, *, threads: int | None, **xla_settings: Any
-) -> Backend:
-    if name == "xla":
-        from hlokit.backends.xla.backend import XlaBackend
-
-        return XlaBackend(threads=threads, **xla_settings)
-    from hlokit.backends.builtin.backend import BuiltinBackend
-
-    backend = BuiltinBackend(threads=threads)
-    return dataclasses.replace(backend, tier=tier) if tier else backend
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,8 +69,8 @@ class Settings:
         )
 
     def backend(self, name: str, **xla_settings: Any) -> Backend:
-        return make_backend(
-            name, self.tier, platform=self.platform, threads=self.threads, **xla_settings
+        return backend_named(
+            name, tier=self.tier, platform=self.platform, threads=self.threads, **xla_settings
         )
 
     def inputs_for(self, snapshot: Snapshot, *, quiet: bool = False) -> Inputs:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from hlokit.analysis.paths import parameter_paths
 from hlokit.backends.interface import Backend, DevicesExecutable, Executable, RunOptions
@@ -142,15 +144,19 @@ def compile_devices(
     return call
 
 
-def backend_named(backend: str | Backend) -> Backend:
+def backend_named(
+    backend: str | Backend, *, tier: str | None = None, threads: int | None = None, **xla: Any
+) -> Backend:
+    """Each backend takes the settings that it has. One that is already made keeps its own."""
     if backend == "builtin":
         from hlokit.backends.builtin.backend import BuiltinBackend
 
-        return BuiltinBackend()
+        chosen = BuiltinBackend(threads=threads)
+        return dataclasses.replace(chosen, tier=tier) if tier else chosen
     if backend == "xla":
         from hlokit.backends.xla.backend import XlaBackend
 
-        return XlaBackend()
+        return XlaBackend(threads=threads, **xla)
     if isinstance(backend, str):
         hint = suggestion(backend, BACKENDS) or f"; there are {' and '.join(BACKENDS)}"
         raise HloError(f"there is no backend '{backend}'{hint}")
