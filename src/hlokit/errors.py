@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 _EXCERPT_WIDTH = 120
 _MESSAGE_WIDTH = 2000
@@ -28,6 +29,10 @@ class _Diagnostic(Exception):
         self.line = line
         self.column = column
         self.source_line = source_line
+
+    def to_json(self) -> dict[str, Any]:
+        """Its message and place as JSON data, as every command gives an error under `--json`."""
+        return {name: getattr(self, name) for name in ("message", "file", "line", "column")}
 
     def __str__(self) -> str:
         """`file:line:column: error: message`, then the source line with a caret."""
@@ -108,10 +113,6 @@ class HloNote(HloWarning):
 def shorten(text: str, width: int = 200) -> str:
     """`text` with its middle left out where it is longer than `width`."""
     return text if len(text) <= width else f"{text[: width * 3 // 4]} ... {text[-width // 4 :]}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def printable(text: str) -> str:

@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from hlokit.errors import RunError
+from hlokit.units import format_bytes
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -38,11 +39,3 @@ def require_memory(needed: int, max_memory: int | None, what: str, **place: Any)
             f"and {format_bytes(limit)} is {allowed}",
             **place,
         )
-
-
-def format_bytes(count: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
-        if count < 1024:
-            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
-        count /= 1024
-    return f"{count:.1f} PiB"

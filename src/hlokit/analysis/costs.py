@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
@@ -22,23 +21,6 @@ def data_bytes(*instructions: Instruction) -> int:
     for each in instructions:  # which is quicker than sum(), for so few
         total += unpadded_size(each.shape)
     return total
-
-
-def format_count(count: int) -> str:
-    """To four digits, with a prefix for each power of 1000."""
-    power = min((len(str(count)) - 1) // 3, 6)
-    return f"{count / 1000**power:.4g} {' kMGTPE'[power]}".rstrip()
-
-
-def format_share(share: float) -> str:
-    """As a percentage, with three digits if it is under one."""
-    if share >= 0.009995 or not share:
-        return f"{share:.1%}"
-    return f"{share:.{2 - math.floor(math.log10(100 * share))}%}" if share >= 1e-5 else "<0.001%"
-
-
-def show_duration(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 
 def bytes_moved(instruction: Instruction) -> int:

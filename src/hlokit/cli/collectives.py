@@ -14,10 +14,11 @@ from hlokit.analysis.source_lines import file_name
 from hlokit.cli.columns import show_table
 from hlokit.cli.diagnostics import note
 from hlokit.cli.inputs import Reading, reading_options
-from hlokit.cli.output import echo, echo_json, styled, wrapped
-from hlokit.errors import counted, shorten
+from hlokit.cli.output import echo, echo_json, wrapped
+from hlokit.errors import shorten
 from hlokit.inspection.communication import Collective, collectives
-from hlokit.memory_limits import format_bytes
+from hlokit.reports import styled
+from hlokit.units import counted, format_bytes
 
 _AXIS = re.compile(r"\s*([^=\s]+)\s*=\s*(\d{1,9})\s*")
 
@@ -100,7 +101,7 @@ def _lines(name: str, found: Sequence[Collective], top: int) -> Iterator[str]:
     indent = heading.index("collective") + 2
     for line, each in zip(lines, found):
         yield line
-        yield styled(wrapped(_why(each), indent, indent), dim=True)
+        yield styled(wrapped(_why(each), indent, indent), "dim")
     if rest := found[top:]:
         size = format_bytes(sum(each.bytes for each in rest))
         yield f"and {size} in {counted(len(rest), 'more row')}; --top 0 lists all"

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
-from hlokit.cli.output import unstyled
 from hlokit.errors import printable
-from hlokit.memory_limits import format_bytes
+from hlokit.reports.styles import unstyled
 
 
 def show_table(rows: Sequence[Sequence[str]], right: Collection[int] = (), indent: int = 0) -> str:
@@ -21,7 +20,3 @@ def show_table(rows: Sequence[Sequence[str]], right: Collection[int] = (), inden
 
     lines = ("  ".join(itertools.starmap(padded, enumerate(row))) for row in rows)
     return "\n".join((" " * indent + line).rstrip() for line in lines)
-
-
-def signed(change: int, spell: Callable[[int], str] = format_bytes) -> str:
-    return f"{'+' if change > 0 else '-'}{spell(abs(change))}" if change else "0"

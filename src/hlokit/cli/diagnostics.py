@@ -9,21 +9,29 @@ from typing import Any
 
 import click
 
-from hlokit.cli.output import echo, styled
+from hlokit.cli.output import echo, echo_json
 from hlokit.cli.process import orderly_termination, strict_streams
 from hlokit.errors import HloError, HloWarning, printable_lines
+from hlokit.reports import styled
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
 
-def report(problem: HloError | HloWarning | OSError | MemoryError) -> None:
+def _as_ours(problem: BaseException) -> HloError | HloWarning:
+    if isinstance(problem, HloError | HloWarning):
+        return problem
     if isinstance(problem, OSError):
         file = None if problem.filename is None else str(problem.filename)
-        problem = HloError(problem.strerror or str(problem), file=file)
-    elif isinstance(problem, MemoryError):
-        problem = HloError("out of memory")
+        return HloError(problem.strerror or str(problem), file=file)
+    if isinstance(problem, click.ClickException):
+        return HloError(problem.format_message())
+    return HloError("out of memory")
+
+
+def report(problem: HloError | HloWarning | OSError | MemoryError) -> None:
+    problem = _as_ours(problem)
     label = f"{problem.severity}:"
-    shown = styled(label, fg=_COLOURS[problem.severity], bold=True)
+    shown = styled(label, _COLOURS[problem.severity], "bold")
     echo(str(problem).replace(label, shown, 1), err=True)
 
 
@@ -62,8 +70,12 @@ class ReportingCommand(click.Command):
             return super().main(*arguments, **settings)
 
     def invoke(self, ctx: click.Context) -> Any:
+        as_json = "--json" in ctx.args
         try:
             return super().invoke(ctx)
-        except click.ClickException as error:  # click prints it, and it may quote a name
-            error.message = printable_lines(error.message)  # type: ignore[misc]
+        except (HloError, OSError, MemoryError, click.ClickException) as error:
+            if isinstance(error, click.ClickException):  # click prints it, and it may quote a name
+                error.message = printable_lines(error.message)  # type: ignore[misc]
+            if as_json:
+                echo_json({"error": _as_ours(error)})
             raise

@@ -9,12 +9,13 @@ import click
 
 from hlokit.cli.diff_lines import describe, totals
 from hlokit.cli.inputs import Reading, reading_options
-from hlokit.cli.output import echo, echo_json, styled
+from hlokit.cli.output import echo, echo_json
 from hlokit.inspection.difference.by_line import LineDiff, diff_by_line
 from hlokit.inspection.difference.changes import Change, Part
 from hlokit.inspection.difference.comparing import diff
 from hlokit.inspection.difference.wording import headline
 from hlokit.ir.instruction import Instruction
+from hlokit.reports import styled
 
 _COLOURS = {"+": "green", "-": "red", "~": "yellow"}
 _LINES = 10
@@ -62,7 +63,7 @@ def command(
 
 def _show(lines: Iterable[str]) -> None:
     for line in lines:
-        echo(styled(line, fg=_COLOURS.get(line.removeprefix("  ").partition(" ")[0])))
+        echo(styled(line, _COLOURS.get(line.removeprefix("  ").partition(" ")[0])))
 
 
 def _lines_json(found: LineDiff, top: int | None) -> dict[str, Any]:

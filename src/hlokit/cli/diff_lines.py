@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from hlokit.analysis.costs import format_count
 from hlokit.analysis.folding import unnumbered
 from hlokit.analysis.source_lines import short_line
-from hlokit.cli.columns import show_table, signed
-from hlokit.errors import counted, shorten
+from hlokit.cli.columns import show_table
+from hlokit.errors import shorten
 from hlokit.inspection.difference.by_line import LineChange, LineDiff
 from hlokit.inspection.difference.changes import Change
 from hlokit.inspection.difference.wording import SIGNS
 from hlokit.inspection.memory_use.wording import TIMES
 from hlokit.ir.instruction import Instruction
-from hlokit.memory_limits import format_bytes
+from hlokit.units import counted, format_bytes, format_count, signed
 
 _FINDINGS_SHOWN, _WIDTH = 3, 78
 _FIGURES: dict[str, tuple[str, Callable[[int], str]]] = {

@@ -10,14 +10,13 @@ from typing import Any
 
 import click
 
-from hlokit.analysis.costs import format_count, show_duration
 from hlokit.cli.columns import show_table
 from hlokit.cli.inputs import Reading, reading_options
 from hlokit.cli.output import echo, echo_json, wrapped
-from hlokit.errors import counted, shorten
+from hlokit.errors import shorten
 from hlokit.formats.dumps.names import AFTER, BEFORE
 from hlokit.inspection.listing import ListedCompilation, ListedProgram, list_programs
-from hlokit.memory_limits import format_bytes
+from hlokit.units import counted, format_bytes, format_count, format_seconds
 
 _ORDERS = {
     "flops": "flops",
@@ -75,7 +74,7 @@ def _table(programs: Sequence[ListedProgram]) -> str:
         "module": lambda p: shorten(p.module, 40),
         "compiled": lambda p: f"{p.compilations:,}",
         "calls": lambda p: _figure(p.calls or None, "{:,}".format),
-        "time": lambda p: _figure(p.seconds, show_duration),
+        "time": lambda p: _figure(p.seconds, format_seconds),
         "stages": lambda p: _figure(len(p.stages) or None, str),
         "instr.": lambda p: _figure(p.instructions, "{:,}".format),
         "FLOPs": lambda p: _figure(p.flops, format_count),

@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 from hlokit.analysis.memory import DEVICE, HOST
 from hlokit.analysis.source_lines import SourceLines, short_line
-from hlokit.cli.columns import show_table, signed
-from hlokit.cli.output import styled, wrapped
-from hlokit.errors import counted, printable, shorten
+from hlokit.cli.columns import show_table
+from hlokit.cli.output import wrapped
+from hlokit.errors import printable, shorten
 from hlokit.inspection.memory_use.arrays import ArrayGroup, By
 from hlokit.inspection.memory_use.origins import KINDS, Kind
 from hlokit.inspection.memory_use.plot import column_of, columns
 from hlokit.inspection.memory_use.usage import Memory
 from hlokit.inspection.memory_use.wording import arrays_in, padding_of, place_of
-from hlokit.memory_limits import format_bytes
+from hlokit.reports import styled
+from hlokit.units import counted, format_bytes, signed
 
 # Each kind has a shade of its own, so that a plot needs no colour.
 _INKS: dict[Kind | None, tuple[str, str | None]] = {
@@ -185,7 +186,7 @@ def _paragraphs(*paragraphs: Iterable[str]) -> str:
 
 def _ink(kind: Kind | None, count: int) -> str:
     shade, colour = _INKS[kind]
-    return styled(shade * count, fg=colour) if colour else shade * count
+    return styled(shade * count, colour)
 
 
 def _space(number: int) -> str:

@@ -5,47 +5,69 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import json
 import os
-import re
 import shutil
 import sys
 import textwrap
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 from hlokit.errors import printable, printable_lines
 from hlokit.formats.atomic import StrPath, write_atomically
 from hlokit.ir.strings import to_bytes
-
-# It stands for the start of an escape sequence of ours. No input can hold it, so none can style.
-_MARK = os.urandom(6).hex()
-_STYLE = re.compile(rf"{_MARK}[\d;]*m")
+from hlokit.reports import TOP, Report, strict_json
+from hlokit.reports.styles import for_terminal, unstyled
 
 
-def styled(text: str, **style: Any) -> str:
-    """As `click.style`, for text that goes to `echo`."""
-    start, end = click.style("\0", **style).replace("\x1b[", _MARK).split("\0")
-    return f"{start}{text}{end}"
+class Printing(NamedTuple):
+    """The values of `printing_options`."""
+
+    as_json: bool = False
+    top: int | None = None
+
+    def show(self, report: Report) -> None:
+        if self.as_json:
+            echo_json(report.to_json(self.top or 0))
+            return
+        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+        top = TOP if self.top is None else self.top
+        if text := report.to_text(top, width=width, color=not os.environ.get("NO_COLOR")):
+            _write(text + "\n")
 
 
-def unstyled(text: str) -> str:
-    return _STYLE.sub("", text)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print exact figures as JSON.")
+
+
+def printing_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds --top and --json, which reach the command as one argument, `printing`."""
+
+    @click.option(
+        "--top",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help=f"Rows of each ranking; 0 for all.  [default: {TOP}, or all with --json]",
+    )
+    @json_option
+    @functools.wraps(command)
+    def gathering(as_json: bool, top: int | None, **given: Any) -> Any:
+        return command(printing=Printing(as_json, top), **given)
+
+    return gathering
 
 
 def echo(text: str, *, err: bool = False) -> None:
     """Prints lines for a person. Whatever in them would drive a terminal is spelled out."""
     text = unstyled(text) if os.environ.get("NO_COLOR") else text
-    _write(printable_lines(text).replace(_MARK, "\x1b[") + "\n", err=err)
+    _write(for_terminal(text) + "\n", err=err)
 
 
 def echo_json(document: Any) -> None:
     """Prints strict JSON, in which a number that is not finite is a string."""
-    import json
-
-    strict = json.loads(json.dumps(document), parse_constant=str)
-    _write(json.dumps(strict, indent=2) + "\n")
+    _write(json.dumps(strict_json(document), indent=2) + "\n")
 
 
 def write_output(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import statistics
 from typing import Any
 
-from hlokit.analysis.costs import show_duration
 from hlokit.analysis.paths import paths_of
 from hlokit.formats.text.literal_printer import format_literal
 from hlokit.ir.literal import Literal
@@ -13,6 +12,7 @@ from hlokit.ir.module import Module
 from hlokit.ir.value import Value, shape_of
 from hlokit.replay.comparison import Comparison, Worst, arrays_of
 from hlokit.replay.timing import TimedRun
+from hlokit.units import format_seconds
 
 LARGE = 1000  # elements, above which a value is abbreviated
 _FEW = 16  # elements of an array that is shown whole even then
@@ -25,12 +25,12 @@ def show_value(value: Value, *, full: bool = False) -> str:
 
 def show_timing(label: str, outcome: TimedRun) -> str:
     first, *later = times = outcome.run_seconds
-    text = f"{label}: compile {show_duration(outcome.compile_seconds)}, "
+    text = f"{label}: compile {format_seconds(outcome.compile_seconds)}, "
     if not later:
-        return f"{text}run {show_duration(first)}"
+        return f"{text}run {format_seconds(first)}"
     return (
-        f"{text}{len(times)} runs: first {show_duration(first)}, best {show_duration(min(times))}, "
-        f"median {show_duration(statistics.median(times))}"
+        f"{text}{len(times)} runs: first {format_seconds(first)}, "
+        f"best {format_seconds(min(times))}, median {format_seconds(statistics.median(times))}"
     )
 
 

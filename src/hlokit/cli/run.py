@@ -31,7 +31,7 @@ from hlokit.cli.watching import FileNames, TraceWriter, show_profile
 from hlokit.debug.nonfinite import KINDS, NonFiniteFinder
 from hlokit.debug.observers import Observers
 from hlokit.debug.tracing import Profiler, Tracer
-from hlokit.errors import HloError, HloWarning, RunTimeoutError, counted, shorten
+from hlokit.errors import HloError, HloWarning, RunTimeoutError, shorten
 from hlokit.formats.arrays import save_arrays
 from hlokit.formats.dumps.catalog import Entry
 from hlokit.formats.files import display_name
@@ -42,6 +42,7 @@ from hlokit.replay.comparison import Comparison, output_name
 from hlokit.replay.inputs import Inputs
 from hlokit.replay.report import ReplayReport, replay_snapshot
 from hlokit.replay.timing import TimedRun
+from hlokit.units import counted
 
 _Document = dict[str, Any]  # what --json says of one module
 _FEW = 20  # modules, of which each is shown

@@ -10,9 +10,11 @@ from typing import Any
 
 from hlokit.cli.columns import show_table
 from hlokit.cli.diagnostics import report
-from hlokit.cli.output import echo, styled, wrapped
-from hlokit.errors import HloError, counted, shorten
+from hlokit.cli.output import echo, wrapped
+from hlokit.errors import HloError, shorten
 from hlokit.formats.dumps.catalog import Entry
+from hlokit.reports import styled
+from hlokit.units import counted
 
 _ROWS = 8
 
@@ -91,7 +93,7 @@ def show_first_problems(outcomes: Sequence[Outcome], is_timed: bool) -> None:
             outcome, problem = first
             fake = ", on fake data" * outcome.is_fake
             heading = wrapped(f"The first {noun} is in {outcome.entry.title}{fake}:")
-            echo(styled(f"\n{heading}", bold=True), err=True)
+            echo(styled(f"\n{heading}", "bold"), err=True)
             problem.show()
             entry = outcome.entry
             alone = f" --module {entry.compilation.number}" * entry.is_part

@@ -10,18 +10,17 @@ from typing import Any
 
 import click
 
-from hlokit.analysis.costs import format_count, format_share, show_duration
 from hlokit.cli.columns import show_table
 from hlokit.cli.inputs import Reading, reading_options
 from hlokit.cli.output import echo, echo_json
-from hlokit.errors import counted, shorten
+from hlokit.errors import shorten
 from hlokit.formats.text.shape_printer import format_shape
 from hlokit.inspection.measured_costs import MeasuredCost, MeasuredStats
 from hlokit.inspection.statistics import Cost, Stats, stats
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.layout import byte_size
 from hlokit.ir.module import Module
-from hlokit.memory_limits import format_bytes
+from hlokit.units import counted, format_bytes, format_count, format_seconds, format_share
 
 _Row = dict[str, Any]
 _COST_HEADINGS = ("share", "FLOPs", "bytes moved")
@@ -230,15 +229,15 @@ def _instruction(row: _Row) -> tuple[str, str]:
 def _measured(measured: MeasuredStats) -> Iterator[tuple[str, str]]:
     runs = counted(round(measured.runs) or 1, "run")
     devices = f" on each of {measured.devices} devices" * (measured.devices > 1)
-    yield "measured", f"{show_duration(measured.seconds)} a run, the mean of {runs}{devices}"
+    yield "measured", f"{format_seconds(measured.seconds)} a run, the mean of {runs}{devices}"
     if measured.unplaced_seconds:
-        yield "not placed", f"{show_duration(measured.unplaced_seconds)} names no instruction"
+        yield "not placed", f"{format_seconds(measured.unplaced_seconds)} names no instruction"
 
 
 def _cost(row: _Row) -> tuple[str, ...]:
     if "seconds" in row:
         flops, moved = round(row["flops_per_second"]), row["bytes_per_second"]
         rates = format_count(flops) if flops else "-", format_bytes(moved) if moved else "-"
-        return f"{format_share(row['time_share']):>5}", show_duration(row["seconds"]), *rates
+        return f"{format_share(row['time_share']):>5}", format_seconds(row["seconds"]), *rates
     share = f"{format_share(row['share']):>5}"
     return share, format_count(row["flops"]), format_bytes(row["bytes_moved"])

@@ -22,7 +22,7 @@ from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.snapshot import Snapshot
-from hlokit.ir.source import Source
+from hlokit.ir.source import SourceText
 from hlokit.ir.value import Value
 from hlokit.passes.inlining import inline
 from hlokit.replay.comparison import Comparison, compare
@@ -71,7 +71,7 @@ def bisect(
     work = with_fake_constants(module, options.seed) if options.fake_constants else module.clone()
     # Cutting and inlining keep an instruction's position, so that serves as its identity.
     originals = list(module.instructions())
-    work.source = Source(module.source.file)
+    work.source = SourceText(module.source.file)
     for number, each in enumerate(work.instructions()):
         each.position = number
     search = _Search(judge, originals, on_test)

@@ -69,12 +69,6 @@ def load_snapshots(
     return [part.read(True) for file in files for part in parts_of(file, legacy, lenient)]
 
 
-def as_snapshot(source: Snapshot | Module | StrPath) -> Snapshot:
-    if isinstance(source, Snapshot):
-        return source
-    return Snapshot(source) if isinstance(source, Module) else load_snapshot(source)
-
-
 def _one(
     path: StrPath, legacy: bool, lenient: bool, choice: Choice, *, with_data: bool
 ) -> Snapshot:

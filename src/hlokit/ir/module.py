@@ -17,7 +17,7 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.metadata import StackFrameIndex
 from hlokit.ir.names import Names
 from hlokit.ir.op import Attribute, Kind
-from hlokit.ir.source import Source
+from hlokit.ir.source import SourceText
 
 MODULE_ATTRIBUTES = {
     attribute.name: attribute
@@ -64,7 +64,7 @@ class Module:
     ) -> None:
         self.name = name
         self.stack_frames = StackFrameIndex()
-        self.source = Source()
+        self.source = SourceText()
         self.position: int | None = None
         self.proto_fields = b""  # what its proto held that the IR has no place for
         self._assignment: KeptAssignment | None = None

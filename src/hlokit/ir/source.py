@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from hlokit.ir.recording import Recording
 
 
-class Source(NamedTuple):
+class SourceText(NamedTuple):
     """`text` is as the user has it. A position is an offset into the text that was parsed.
 
     The two are the same unless `offsets` maps one to the other.

@@ -9,7 +9,7 @@ from typing import Literal
 from hlokit.backends.interface import Backend, RunOptions
 from hlokit.errors import HloError
 from hlokit.formats.atomic import StrPath
-from hlokit.formats.loading import as_snapshot
+from hlokit.formats.sources import as_snapshot
 from hlokit.ir.module import Module
 from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Value

@@ -18,8 +18,8 @@ from hlokit.debug.reproducer.writing import write_reproducer
 from hlokit.errors import HloError
 from hlokit.fake_data.arguments import with_fake_constants
 from hlokit.formats.atomic import StrPath, unused_name
-from hlokit.formats.loading import as_snapshot
 from hlokit.formats.saving import holds_data, is_script, save
+from hlokit.formats.sources import as_snapshot
 from hlokit.ir.module import Module
 from hlokit.ir.snapshot import Snapshot
 from hlokit.replay.comparison import Comparison

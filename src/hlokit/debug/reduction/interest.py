@@ -16,8 +16,8 @@ from hlokit.debug.disagreement import Judge
 from hlokit.debug.nonfinite import NonFinite, find_nonfinite
 from hlokit.errors import HloError, RunTimeoutError
 from hlokit.fake_data.arguments import fake_arguments
-from hlokit.formats.loading import as_snapshot
 from hlokit.formats.saving import save
+from hlokit.formats.sources import as_snapshot
 from hlokit.ir.module import Module
 from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Value

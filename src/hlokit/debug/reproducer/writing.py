@@ -20,7 +20,7 @@ from hlokit.errors import HloError, HloWarning
 from hlokit.fake_data.arguments import with_fake_constants
 from hlokit.formats.atomic import StrPath, replacing
 from hlokit.formats.files import blaming
-from hlokit.formats.loading import as_snapshot
+from hlokit.formats.sources import as_snapshot
 from hlokit.formats.stablehlo import to_stablehlo
 from hlokit.ir.module import Module, set_output_paths
 from hlokit.ir.snapshot import Snapshot

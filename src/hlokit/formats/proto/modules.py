@@ -28,7 +28,7 @@ from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.names import Names
-from hlokit.ir.source import Source
+from hlokit.ir.source import SourceText
 from hlokit.ir.strings import from_bytes, to_bytes
 
 Named = TypeVar("Named", Instruction, Computation)
@@ -87,7 +87,7 @@ def decode_module(
         if assignment := assignment_in(data, envelope):
             keep_assignment(module, assignment, labels)
         notes = _new_fields(module)
-    module.source = Source(file)
+    module.source = SourceText(file)
     if legacy:
         from hlokit.formats.text.legacy import upgrade
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from hlokit.errors import ParseError, counted, shorten
+from hlokit.errors import ParseError, shorten
 from hlokit.formats.text.open_assembly import Fault, Loss
 from hlokit.formats.text.pasted import HEADER, starts_as_hlo
 from hlokit.formats.text.recovery import Recovery
 from hlokit.formats.text.scanner import Scanner
 from hlokit.ir.gaps import is_gap
 from hlokit.ir.module import Module
-from hlokit.ir.source import Source
+from hlokit.ir.source import SourceText
+from hlokit.units import counted
 
 _MOST_ERRORS = 50
 _MOST_PLACES = 3
@@ -22,7 +23,7 @@ _FLAG = "--lenient (lenient=True)"
 def recover(
     text: str,
     cleaned: str,
-    source: Source,
+    source: SourceText,
     refusal: ParseError | None,
     *,
     legacy: bool,
@@ -85,7 +86,7 @@ def _nothing(scanner: Scanner, refusal: ParseError | None) -> ParseError:
     )
 
 
-def _located(source: Source, faults: Sequence[Fault]) -> list[ParseError]:
+def _located(source: SourceText, faults: Sequence[Fault]) -> list[ParseError]:
     """The first on each line, since the others there tend to follow from it."""
     faults = faults[:_MOST_ERRORS]
     errors: dict[object, ParseError] = {}
@@ -130,6 +131,6 @@ def _summary(grammar: Recovery, module: Module, faults: Sequence[Fault]) -> Iter
         yield f"the ROOT of '{name}' is missing, so '{root}' stands for it"
 
 
-def _last_line(source: Source, faults: Sequence[Fault]) -> int:
+def _last_line(source: SourceText, faults: Sequence[Fault]) -> int:
     last = max(each.position for each in faults if each.loss is not Loss.NAME)
     return int(source.locate(last)["line"])

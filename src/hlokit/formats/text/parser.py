@@ -13,7 +13,7 @@ from hlokit.formats.text.shape_reader import read_shape
 from hlokit.ir.collector import without_collector
 from hlokit.ir.module import Module
 from hlokit.ir.shape import Shape
-from hlokit.ir.source import Source
+from hlokit.ir.source import SourceText
 from hlokit.ir.strings import to_bytes
 
 
@@ -47,14 +47,14 @@ def parse_span(whole: str, span: range, legacy: bool, lenient: bool, file: str |
     if span.start:
         shifted = array("q", map(span.start.__add__, offsets))
         offsets = shifted or range(span.start, span.stop + 1)
-    module, remarks = _read(text, Source(file, whole, offsets), legacy=legacy, lenient=lenient)
+    module, remarks = _read(text, SourceText(file, whole, offsets), legacy=legacy, lenient=lenient)
     for message, position in remarks.items():
         warnings.warn(HloWarning(message, **module.source.locate(position)), stacklevel=5)
     return module
 
 
 def _read(
-    text: str, source: Source, *, legacy: bool, lenient: bool
+    text: str, source: SourceText, *, legacy: bool, lenient: bool
 ) -> tuple[Module, dict[str, int | None]]:
     cleaned, refusal = clean(text), None
     grammar = Dialects(Scanner(cleaned, source), legacy=legacy, lenient=lenient)

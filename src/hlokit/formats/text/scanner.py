@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from hlokit.errors import ParseError, shorten, suggestion
 from hlokit.ir.shape import MAX_NESTING
-from hlokit.ir.source import Source
+from hlokit.ir.source import SourceText
 from hlokit.ir.strings import unquote
 
 Item = TypeVar("Item")
@@ -39,9 +39,9 @@ class Scanner:
 
     __slots__ = ("at", "depth", "source", "text", "unwritten")
 
-    def __init__(self, text: str, source: Source | None = None) -> None:
+    def __init__(self, text: str, source: SourceText | None = None) -> None:
         self.text = text
-        self.source = source or Source(None, text)
+        self.source = source or SourceText(None, text)
         self.depth = self.unwritten = 0
         self.move(0)
 

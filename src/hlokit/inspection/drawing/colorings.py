@@ -7,7 +7,6 @@ import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from hlokit.analysis.costs import format_count, format_share, show_duration
 from hlokit.analysis.measured import measurement
 from hlokit.analysis.sharding.partitioning import communicates
 from hlokit.errors import HloError
@@ -16,7 +15,7 @@ from hlokit.inspection.difference.wording import SIGNS, describe_change, headlin
 from hlokit.inspection.statistics import Cost, Stats
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
-from hlokit.memory_limits import format_bytes
+from hlokit.units import format_bytes, format_count, format_seconds, format_share
 
 if TYPE_CHECKING:
     from hlokit.debug.nonfinite import NonFinite
@@ -121,7 +120,7 @@ def by_time(module: Module) -> Coloring:
     times = found.steps | found.callers
     shares = {each: spent.seconds / total for each, spent in times.items()}
     notes = {
-        each: f"{show_duration(spent.seconds)}, {format_share(shares[each])} of a run"
+        each: f"{format_seconds(spent.seconds)}, {format_share(shares[each])} of a run"
         for each, spent in times.items()
     }
     ranked = sorted(found.steps, key=lambda each: -shares[each])[:_RANKED]

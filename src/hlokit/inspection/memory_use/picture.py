@@ -11,7 +11,7 @@ from hlokit.errors import printable, shorten
 from hlokit.inspection.memory_use.origins import KINDS, Kind
 from hlokit.inspection.memory_use.plot import column_of, columns
 from hlokit.inspection.memory_use.wording import arrays_in, padding_of, place_of
-from hlokit.memory_limits import format_bytes
+from hlokit.units import format_bytes
 
 if TYPE_CHECKING:
     from hlokit.inspection.memory_use.usage import Memory

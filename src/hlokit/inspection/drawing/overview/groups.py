@@ -7,14 +7,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from hlokit.analysis.costs import format_share
-from hlokit.errors import counted
 from hlokit.inspection.drawing.captions import work
 from hlokit.inspection.drawing.colorings import Coloring
 from hlokit.inspection.statistics import Cost
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Shape
-from hlokit.memory_limits import format_bytes
+from hlokit.units import counted, format_bytes, format_share
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 Edge = tuple[int, int]  # from one child to another
