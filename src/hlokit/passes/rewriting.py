@@ -53,6 +53,16 @@ def async_computations(module: Module) -> set[Computation]:
     return {each["calls"] for each in module.instructions() if each.opcode == "async-start"}
 
 
+def whole_computations(module: Module) -> list[Computation]:
+    """Those that run on whole values, which leaves out reducers and the like. Callees are first."""
+
+    def callees(computation: Computation) -> list[Computation]:
+        callers = (each for each in computation if each.op.calls_whole)
+        return [callee for each in callers for callee in each.called_computations]
+
+    return post_order([module.entry], callees)
+
+
 def can_stand_for(new: Instruction, old: Instruction) -> bool:
     """Whether `new` has the shape, layout and sharding that the users of `old` rely on."""
     return new.shape is old.shape and old["sharding"] in (None, new["sharding"])
