@@ -32,6 +32,8 @@ from .formats.text.parser import parse as parse
 from .formats.text.parser import parse_shape as parse_shape
 from .formats.text.print_options import PrintOptions as PrintOptions
 from .formats.text.printer import to_text as to_text
+from .inspection.checks import structurally_equal as structurally_equal
+from .inspection.checks import verify as verify
 from .ir.attributes import Alias as Alias
 from .ir.attributes import BlockScaling as BlockScaling
 from .ir.attributes import BufferDonor as BufferDonor
@@ -55,7 +57,6 @@ from .ir.devices import ListedGroups as ListedGroups
 from .ir.devices import Mesh as Mesh
 from .ir.devices import MeshGroups as MeshGroups
 from .ir.element_type import ElementType as ElementType
-from .ir.equality import structurally_equal as structurally_equal
 from .ir.instruction import Instruction as Instruction
 from .ir.literal import Literal as Literal
 from .ir.matching import Match as Match
@@ -86,4 +87,3 @@ from .replay.running import run_devices as run_devices
 from .replay.sharded import join_results as join_results
 from .replay.sharded import split_arguments as split_arguments
 from .replay.timing import TimedRun as TimedRun
-from .verifier import verify as verify

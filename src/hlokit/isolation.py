@@ -37,7 +37,7 @@ _START = "import sys; sys.path[:] = sys.argv[1:]; import hlokit.isolation as it;
 def require_jaxlib(purpose: str) -> None:
     for package in ("jaxlib", "jax"):
         if package not in sys.modules and importlib.util.find_spec(package) is None:
-            raise HloError(f"{purpose} needs {package}: pip install 'hlokit[xla]'")
+            raise HloError(f"{purpose} needs {package}: pip install jax jaxlib")
 
 
 class RejectedError(RunError):

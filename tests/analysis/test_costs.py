@@ -4,7 +4,7 @@ import random
 import pytest
 
 import hlokit
-from hlokit.debug import stats
+from hlokit.inspection import stats
 from hlokit.ir.attributes import ConvolutionDimensions, WindowDimension
 
 

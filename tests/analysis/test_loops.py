@@ -6,7 +6,7 @@ import pytest
 import hlokit
 from hlokit.analysis.loops import Loops
 from hlokit.backends.builtin.native import payoff
-from hlokit.debug import stats
+from hlokit.inspection import stats
 from support.inspected import edited
 
 

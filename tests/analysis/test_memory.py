@@ -1,7 +1,7 @@
 import pytest
 
 import hlokit
-from hlokit.debug import stats
+from hlokit.inspection import stats
 
 ARRAY = 4000
 

@@ -79,7 +79,7 @@ def test_a_missing_compiler_names_its_extra(target, extra, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     done = hlo("compile", "-", "--target", target, input=SMALL)
     assert done.exit_code == 1
-    assert f"pip install 'hlokit[{extra}]'" in done.stderr
+    assert f"pip install 'jax[{extra}" in done.stderr
 
 
 @pytest.mark.parametrize(

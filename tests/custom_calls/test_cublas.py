@@ -101,7 +101,7 @@ def test_a_variant_that_cannot_run_still_has_its_flops():
     module = hlokit.parse(f"""ENTRY main {{ a = f8e4m3fn[4,4] parameter(0)
         c = f32[4,4] custom-call(a, a), custom_call_target="__cublas$new", backend_config={config}
         }}""")
-    assert hlokit.debug.stats(module).flops == 2 * 4**3
+    assert hlokit.inspection.stats(module).flops == 2 * 4**3
 
 
 @pytest.mark.parametrize("lone", [A, A[None]])

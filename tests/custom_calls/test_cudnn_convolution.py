@@ -170,7 +170,7 @@ GRADIENTS = """ENTRY main {
 
 
 def test_both_spellings_of_a_gradient_have_the_same_flops():
-    assert hlokit.debug.stats(hlokit.parse(GRADIENTS)).flops == 2 * (2 * 3 * 2)
+    assert hlokit.inspection.stats(hlokit.parse(GRADIENTS)).flops == 2 * (2 * 3 * 2)
 
 
 @pytest.mark.parametrize("tier", ["numpy", "native"])

@@ -1,7 +1,7 @@
 import pytest
 
 import hlokit
-from hlokit.debug import stats
+from hlokit.inspection import stats
 from support.inspected import TEXT, chain, edited
 
 

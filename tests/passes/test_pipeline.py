@@ -51,3 +51,13 @@ def test_a_pass_must_say_whether_it_changed_anything():
 @pytest.mark.parametrize("name", list_passes())
 def test_an_empty_module(hlo, name):
     assert not hlo.run_pass(name, hlo.module)
+
+
+def test_passes_in_a_list():
+    module = hlokit.parse("ENTRY e { d = f32[] constant(2) ROOT c = f32[] constant(1) }")
+    assert Pipeline(["cse", "dce"])(hlokit.Snapshot(module))
+    assert len(module.entry) == 1
+    with pytest.raises(TypeError, match="a name or a function, not int"):
+        Pipeline([3])
+    with pytest.raises(TypeError, match="to edit in place, not str"):
+        Pipeline("dce")("module.hlo")

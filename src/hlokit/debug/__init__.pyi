@@ -2,13 +2,6 @@ from .bisection import Divergence as Divergence
 from .bisection import bisect as bisect
 from .extraction import extract as extract
 from .extraction import extract_snapshot as extract_snapshot
-from .inspecting import Change as Change
-from .inspecting import Cost as Cost
-from .inspecting import Diff as Diff
-from .inspecting import Stats as Stats
-from .inspecting import diff as diff
-from .inspecting import stats as stats
-from .inspecting import view as view
 from .nonfinite import NonFinite as NonFinite
 from .nonfinite import find_nonfinite as find_nonfinite
 from .pass_bisection import FaultyPass as FaultyPass

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from hlokit.errors import RunTimeoutError
 from hlokit.fake_data.constraints import find_constraints
 from hlokit.fake_data.values import fake_value
+from hlokit.formats.sources import Source, as_module
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.literal import Literal
 from hlokit.ir.module import Module
@@ -22,13 +23,13 @@ from hlokit.verifier import verify
 _ARGUMENTS, _CONSTANTS, _INFEED = range(3)  # each has its own stream of a seed
 
 
-def fake_arguments(module: Module, seed: int = 0) -> tuple[Value, ...]:
+def fake_arguments(module: Source, seed: int = 0) -> tuple[Value, ...]:
     """Makes random arguments that suit the way in which the module uses them.
 
     Indices are in range, initial values of reductions are identities, sort keys have no ties,
     values under a root or logarithm are positive, and weights are scaled by their fan-in.
     """
-    return fake_device_arguments(module, seed)[0]
+    return fake_device_arguments(as_module(module), seed)[0]
 
 
 def fake_device_arguments(

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import os
+
 from hlokit.formats.atomic import StrPath
 from hlokit.formats.dumps.catalog import catalog
 from hlokit.formats.dumps.choosing import Choice, choose, choose_runs
 from hlokit.formats.dumps.folders import hlo_files, is_folder
 from hlokit.formats.files import blaming, display_name
 from hlokit.formats.reading import parts_of
+from hlokit.formats.sources import JaxProgram, as_snapshot
 from hlokit.ir.module import Module
 from hlokit.ir.snapshot import Snapshot
 
 
 def load(
-    path: StrPath,
+    path: StrPath | JaxProgram,
     legacy: bool = False,
     lenient: bool = False,
     *,
@@ -22,6 +25,8 @@ def load(
     call: int | None = None,
 ) -> Module:
     """The module in a file of any format, or on standard input if `path` is "-".
+
+    It also takes JAX's `Lowered`, `Compiled` or `Exported`.
 
     `legacy` upgrades old forms that would be mistakes today; `lenient` reads an excerpt as far as
     it goes, and carries unknown opcodes and attributes through. The module is not verified.
@@ -34,7 +39,7 @@ def load(
 
 
 def load_snapshot(
-    path: StrPath,
+    path: StrPath | JaxProgram,
     legacy: bool = False,
     lenient: bool = False,
     *,
@@ -70,8 +75,10 @@ def load_snapshots(
 
 
 def _one(
-    path: StrPath, legacy: bool, lenient: bool, choice: Choice, *, with_data: bool
+    path: StrPath | JaxProgram, legacy: bool, lenient: bool, choice: Choice, *, with_data: bool
 ) -> Snapshot:
+    if not isinstance(path, str | os.PathLike):
+        return as_snapshot(path)
     with blaming(display_name(path)):
         entry = choose(catalog(path, legacy, lenient), choice, with_data=with_data)
     return entry.read(with_data)

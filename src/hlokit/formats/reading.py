@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from hlokit.errors import ParseError
 from hlokit.formats.atomic import StrPath
+from hlokit.formats.dumps.siblings import read_siblings
 from hlokit.formats.files import Content, blaming, display_name, read_content, read_start
 from hlokit.formats.proto.envelopes import (
     Envelope,
@@ -68,6 +69,22 @@ def parts_of(path: StrPath, legacy: bool = False, lenient: bool = False) -> list
         path = str(path).removeprefix(RECORDS_PREFIX)
     file = display_name(path)
 
+    def with_siblings(part: Part) -> Part:
+        def read(with_data: bool) -> Snapshot:
+            snapshot = part.read(with_data)
+            read_siblings(snapshot.module, Path(path))
+            return snapshot
+
+        return part._replace(read=read)
+
+    with blaming(file):
+        parts = parts_in(read_content(path), file, legacy, lenient, wants_records=wants_records)
+    return parts if path == "-" or len(parts) != 1 else [with_siblings(parts[0])]
+
+
+def parts_in(
+    content: Content, file: str, legacy: bool, lenient: bool, *, wants_records: bool = False
+) -> list[Part]:
     def proto(data: memoryview) -> Part:
         def read(with_data: bool) -> Snapshot:
             from hlokit.formats.proto.snapshots import read_snapshot
@@ -85,7 +102,7 @@ def parts_of(path: StrPath, legacy: bool = False, lenient: bool = False) -> list
         return Part(named[1] or named[2] if named else "", blaming(file)(read), len(span))
 
     with blaming(file):
-        content = _unquoted(read_content(path), file)
+        content = _unquoted(content, file)
         view = memoryview(content)
         if is_record(view):
             return list(map(proto, split_records(view)))

@@ -10,6 +10,7 @@ from hlokit.formats.atomic import StrPath, write_atomically
 from hlokit.formats.files import blaming
 from hlokit.formats.proto.envelopes import Envelope
 from hlokit.formats.proto.wire import MAX_MESSAGE_SIZE, Piece
+from hlokit.formats.sources import Source, as_snapshot
 from hlokit.ir.module import Module
 from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.strings import to_bytes
@@ -36,12 +37,14 @@ BINARY_FORMATS = (*_BINARY_PROTOS, "stablehlo-bytecode")
 _HOLD_DATA = ("snapshot", "unoptimized-snapshot", "text-proto", "json")
 
 
-def save(module: Module | Snapshot, path: StrPath, *, format: str | None = None) -> None:
+def save(module: Source, path: StrPath, *, format: str | None = None) -> None:
     """Writes a module or a snapshot atomically, and gzipped if the name ends with `.gz`.
 
     The suffix chooses the format, unless `format` names one. No constant is left out; where the
     format has no place for a snapshot's data, a warning says so.
     """
+    if not isinstance(module, Module | Snapshot):
+        module = bare_if_empty(as_snapshot(module))
     name = os.fspath(path)
     with blaming(name):
         write_atomically(path, serialize(module, format or format_for(name, module)))
@@ -116,3 +119,8 @@ def serialize(module: Module | Snapshot, format: str) -> list[Piece]:
 def has_data(snapshot: Snapshot) -> bool:
     held = (snapshot.arguments, snapshot.device_arguments, snapshot.result)
     return any(each is not None for each in held)
+
+
+def bare_if_empty(snapshot: Snapshot) -> Module | Snapshot:
+    """So that a file which held a module alone is saved as one."""
+    return snapshot if has_data(snapshot) else snapshot.module

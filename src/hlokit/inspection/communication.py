@@ -19,8 +19,7 @@ from hlokit.analysis.sharding.mesh_axes import crossing, is_named, named_meshes,
 from hlokit.analysis.sharding.partitioning import communicates, is_whole
 from hlokit.analysis.source_lines import SourceLines
 from hlokit.errors import HloError, HloWarning
-from hlokit.formats.dumps.folders import unoptimized_beside
-from hlokit.formats.loading import load
+from hlokit.formats.reading import parts_in
 from hlokit.formats.text.sharding_printer import format_replica_groups
 from hlokit.inspection.unverified import unverified
 from hlokit.ir.collector import without_collector
@@ -165,14 +164,14 @@ class _Devices:
 
     @functools.cached_property
     def _stated_earlier(self) -> list[Mesh]:
-        file = self._module.source.file
-        if not (earlier := file and unoptimized_beside(file)):
+        if not (earlier := self._module.source.unoptimized):
             return []
         try:
-            return self._fitting(load(earlier, lenient=True))
+            parts = parts_in(earlier.content, earlier.file, legacy=False, lenient=True)
+            return self._fitting(parts[0].read(False).module)
         except HloError as error:
             note = f"the names of mesh axes cannot be read from here: {error.message}"
-            warnings.warn(HloWarning(note, file=str(earlier)), stacklevel=2)
+            warnings.warn(HloWarning(note, file=earlier.file), stacklevel=2)
             return []
 
     def _fitting(self, module: Module) -> list[Mesh]:

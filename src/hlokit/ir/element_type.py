@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class ElementType(enum.Enum):
-    """An element type. `str()` is its text spelling, and `number` its value in protos."""
+    """An element type. It equals its spelling, such as "f32". `number` is its value in protos."""
 
     INVALID = (0, 0, "")
     PRED = (1, 8, "bool")
@@ -55,6 +55,7 @@ class ElementType(enum.Enum):
     BUFFER = (34, 0, "")
 
     def __init__(self, number: int, bits: int, dtype_name: str) -> None:
+        self._text = self._name_.lower()
         self.number = number
         self.bits = bits
         self.itemsize = (bits + 7) // 8  # in memory, where a sub-byte element takes a whole byte
@@ -68,10 +69,15 @@ class ElementType(enum.Enum):
         self.is_complex = dtype_name.startswith("complex")
         self.is_inexact = self.is_float or self.is_complex
 
-    __hash__ = object.__hash__  # Enum's own is written in Python, and types key hot caches
+    # It is no subclass of `str`, since NumPy would then read "f16" and "u8" as counts of bytes.
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, str) and self._text == other)
+
+    def __hash__(self) -> int:
+        return hash(self._text)
 
     def __str__(self) -> str:
-        return self.name.lower()
+        return self._text
 
     def __repr__(self) -> str:
         return f"ElementType.{self.name}"

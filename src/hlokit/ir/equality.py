@@ -21,8 +21,6 @@ PROVENANCE = frozenset(
 
 
 def structurally_equal(a: _Node, b: _Node, *, layouts: bool = True) -> bool:
-    """Whether two modules or computations, or two instructions with all that they depend on, are
-    the same graph. Constants are compared bit for bit. In a scheduled module, order counts."""
     structure = Structure(layouts=layouts)
     return structure.key(a) == structure.key(b)
 

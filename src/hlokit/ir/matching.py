@@ -8,6 +8,7 @@ from typing import Any
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction, frozen
 from hlokit.ir.module import Module
+from hlokit.ir.snapshot import Snapshot, own_module
 
 
 class Match(dict[str, Instruction]):
@@ -56,9 +57,11 @@ class Pattern:
         named = next(self._bindings(instruction, {}), None)
         return None if named is None else Match(instruction, named)
 
-    def find_all(self, within: Module | Computation) -> Iterator[Match]:
+    def find_all(self, within: Module | Snapshot | Computation) -> Iterator[Match]:
         """Yields each match in a module or computation. The loop may edit what it finds."""
-        instructions = within.instructions() if isinstance(within, Module) else within
+        instructions = (
+            within if isinstance(within, Computation) else own_module(within).instructions()
+        )
         return filter(None, map(self.match, instructions))
 
     def _bindings(

@@ -38,3 +38,15 @@ class Snapshot:
             if getattr(self, name) is not None
         ]
         return f"<Snapshot of {self.module.name}, with {' and '.join(held) or 'no data'}>"
+
+
+def own_module(source: Module | Snapshot) -> Module:
+    """For what edits in place. An edit to a module that was only just read would be lost."""
+    if isinstance(source, Snapshot):
+        return source.module
+    if not isinstance(source, Module):
+        raise TypeError(
+            f"expected a module or a snapshot, to edit in place, not {type(source).__name__}: "
+            "hlokit.load() gives a module"
+        )
+    return source

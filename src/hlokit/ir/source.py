@@ -8,6 +8,13 @@ from typing import Any, NamedTuple
 from hlokit.ir.recording import Recording
 
 
+class Sibling(NamedTuple):
+    """A file that the compiler wrote beside a module's, as it was when that was read."""
+
+    file: str
+    content: bytes
+
+
 class SourceText(NamedTuple):
     """`text` is as the user has it. A position is an offset into the text that was parsed.
 
@@ -19,6 +26,8 @@ class SourceText(NamedTuple):
     offsets: Sequence[int] = ()
     recording: Recording | None = None  # where the file is a profile
     is_excerpt: bool = False  # the text holds only a part of a module
+    buffer_report: Sibling | None = None
+    unoptimized: Sibling | None = None  # where that names the axes of a mesh
 
     def locate(self, position: int | None) -> dict[str, Any]:
         """The keyword arguments that make an `HloError` or `HloWarning` point at `position`."""

@@ -31,13 +31,6 @@ def unquote(quoted: str) -> str:
     return from_bytes(_ESCAPE.sub(_unescape, to_bytes(body))) if "\\" in body else body
 
 
-def printable(text: str) -> str:
-    """Without control characters and stray bytes, which XML and terminals cannot take."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() or c == "\n" else "\N{REPLACEMENT CHARACTER}" for c in text)
-
-
 def _unescape(match: re.Match[bytes]) -> bytes:
     octal, hexadecimal, code_point, letter = match.groups()
     if code_point:

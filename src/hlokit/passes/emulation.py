@@ -13,6 +13,7 @@ from hlokit.ir.element_type import ElementType
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
+from hlokit.ir.snapshot import Snapshot, own_module
 from hlokit.ir.sweep import sweep
 from hlokit.passes.rewriting import dropping_orphans, make
 
@@ -47,7 +48,7 @@ _ALGORITHMS = {
 
 
 def emulate_products(
-    module: Module,
+    module: Module | Snapshot,
     hardware: str,
     supplied: Container[str] = (),
     is_chosen: Callable[[Instruction], bool] = lambda _: True,
@@ -57,6 +58,7 @@ def emulate_products(
     Each becomes a call of the same name, and so does a custom call that stands for one, unless its
     target is among those `supplied` by the user. `operand_precision` and `algorithm` are obeyed.
     """
+    module = own_module(module)
     if hardware not in HARDWARE:
         raise HloError(f"cannot emulate '{hardware}': there are {' and '.join(HARDWARE)}")
 

@@ -10,6 +10,7 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.metadata import Metadata
 from hlokit.ir.module import Module
 from hlokit.ir.shape import Shape
+from hlokit.ir.snapshot import Snapshot, own_module
 from hlokit.ir.sweep import sweep
 from hlokit.passes.pruning import prune
 from hlokit.passes.rewriting import (
@@ -23,11 +24,12 @@ from hlokit.passes.rewriting import (
 from hlokit.passes.scopes import Scopes
 
 
-def inline(module: Module, is_chosen: Callable[[Instruction], bool]) -> bool:
+def inline(module: Module | Snapshot, is_chosen: Callable[[Instruction], bool]) -> bool:
     """Inlines the chosen calls and fusions, and those chosen inside them. Says whether any was.
 
     What comes out of a call keeps the call's scope (`op_name`) and Python stack, around its own.
     """
+    module = own_module(module)
     scopes = Scopes(module)
     # Callers first, so that a chain of calls is copied once and not once for each link.
     pending = module.post_order()

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable, Iterator
 
 from hlokit.errors import HloError, VerifyError
 from hlokit.ir.module import Module
+from hlokit.ir.snapshot import Snapshot, own_module
 from hlokit.passes.registry import Pass, get_pass
 
 
 class Pipeline:
-    """Passes, by name or as functions, that together are a pass.
+    """Passes, by name or as functions, singly or in a list, that together are a pass.
 
     The module is verified first and after each change. With `fixed_point`, the passes are
     repeated until none changes anything, and it is an error if `max_rounds` are not enough.
@@ -18,20 +20,19 @@ class Pipeline:
 
     def __init__(
         self,
-        *passes: Pass | str,
+        *passes: Pass | str | Iterable[Pass | str],
         fixed_point: bool = False,
         max_rounds: int = 50,
         layout_sensitive: bool = False,
         allow_mixed_precision: bool = False,
     ) -> None:
-        self._passes = [
-            (pass_name(each), get_pass(each) if isinstance(each, str) else each) for each in passes
-        ]
+        self._passes = list(_named(passes))
         self._fixed_point = fixed_point
         self._max_rounds = max_rounds
         self._strictness = (layout_sensitive, allow_mixed_precision)
 
-    def __call__(self, module: Module) -> bool:
+    def __call__(self, module: Module | Snapshot) -> bool:
+        module = own_module(module)
         self._verify(module)
         changers = self._round(module)
         changed, rounds = bool(changers), 1
@@ -69,6 +70,18 @@ class Pipeline:
                 error.message = f"pass '{after}' broke module '{module.name}': {error.message}"
                 error.args = (error.message,)
             raise
+
+
+def _named(passes: Iterable[object]) -> Iterator[tuple[str, Pass]]:
+    for each in passes:
+        if isinstance(each, str):
+            yield each, get_pass(each)
+        elif callable(each):
+            yield pass_name(each), each
+        elif isinstance(each, Iterable):
+            yield from _named(each)
+        else:
+            raise TypeError(f"a pass is a name or a function, not {type(each).__name__}")
 
 
 def pass_name(given: Pass | str) -> str:

@@ -6,10 +6,12 @@ from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
+from hlokit.ir.snapshot import Snapshot, own_module
 
 
-def prune(module: Module, *, only_fusions: bool = False) -> bool:
+def prune(module: Module | Snapshot, *, only_fusions: bool = False) -> bool:
     """Removes dead instructions and unread operands of fusions, and says whether there were any."""
+    module = own_module(module)
     fusions = {each["calls"]: each for each in module.instructions() if each.opcode == "fusion"}
     if only_fusions and not fusions:
         return False

@@ -17,6 +17,7 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.layout import BitcastStep as BitcastStep
 from hlokit.ir.layout import bitcast_steps as bitcast_steps
 from hlokit.ir.module import Module
+from hlokit.ir.snapshot import Snapshot, own_module
 from hlokit.ir.sweep import Rule
 from hlokit.ir.sweep import sweep as sweep
 from hlokit.ops.making import converted as converted
@@ -27,13 +28,14 @@ MAX_INSTRUCTIONS = 5_000_000
 """How far a pass that copies computations lets a module grow. Copies can double at each level."""
 
 
-def rewrite(module: Module, rule: Rule, *, control_edges: bool = False) -> bool:
+def rewrite(module: Module | Snapshot, rule: Rule, *, control_edges: bool = False) -> bool:
     """Applies `rule` to each instruction, operands first, and says whether any was replaced.
 
     The rule returns None to keep an instruction, or what takes its place: an earlier instruction,
     a new one from `make`, or a list of new ones whose last gives the value. It sees the new ones
     next. Instructions with control edges are left alone, unless `control_edges` is true.
     """
+    module = own_module(module)
 
     def if_understood(instruction: Instruction) -> Instruction | Sequence[Instruction] | None:
         return None if instruction["unknown_attributes"] else rule(instruction)
@@ -75,8 +77,9 @@ def uncalled(module: Module) -> list[Computation]:
 
 
 @contextlib.contextmanager
-def dropping_orphans(module: Module) -> Iterator[None]:
+def dropping_orphans(module: Module | Snapshot) -> Iterator[None]:
     """Removes the computations that lose their last caller within the block."""
+    module = own_module(module)
     starts = uncalled(module)
     if starts:
         module.set_entry(module.entry)  # or a computation added at the end would become it
@@ -86,8 +89,9 @@ def dropping_orphans(module: Module) -> Iterator[None]:
         module.remove_computations(*orphans)
 
 
-def unshare(module: Module, needs_own: Callable[[Instruction], bool]) -> bool:
+def unshare(module: Module | Snapshot, needs_own: Callable[[Instruction], bool]) -> bool:
     """Copies computations until each chosen caller has its own, and says whether it made any."""
+    module = own_module(module)
     refuse_growth(module, needs_own)
     count = len(module.computations)
     pending = uncalled(module)

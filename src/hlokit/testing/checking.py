@@ -9,19 +9,19 @@ from filecheck.matcher import Matcher
 from filecheck.options import Options
 from filecheck.parser import Parser, pattern_for_opts
 
+from hlokit.formats.sources import Source
 from hlokit.formats.text.print_options import PrintOptions
 from hlokit.formats.text.printer import to_text
-from hlokit.ir.module import Module
 
 __tracebackhide__ = __unittest = True
 
 
-def filecheck(subject: Module | str, checks: str, *, prefix: str = "CHECK") -> None:
+def filecheck(subject: Source, checks: str, *, prefix: str = "CHECK") -> None:
     """Fails unless the text meets the `CHECK:` lines in `checks`, of which there must be some.
 
     A module is printed as XLA's own tests print it: without operand shapes, and constants in full.
     """
-    if isinstance(subject, Module):
+    if not isinstance(subject, str):
         subject = to_text(subject, PrintOptions(print_large_constants=True))
     options = Options("checks", "module", check_prefixes=[prefix])
     directives = Parser(options, io.StringIO(checks), *pattern_for_opts(options))

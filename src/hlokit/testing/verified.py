@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from hlokit.backends.interface import Backend, RunOptions
 from hlokit.errors import VerifyError
+from hlokit.formats.sources import Source, as_snapshot
 from hlokit.formats.text.parser import parse
 from hlokit.ir.module import Module
 from hlokit.ir.names import Names
-from hlokit.ir.snapshot import Snapshot
+from hlokit.ir.snapshot import Snapshot, own_module
 from hlokit.ir.value import Value
 from hlokit.passes.pipeline import Pipeline, pass_name
 from hlokit.passes.registry import Pass
@@ -66,8 +67,9 @@ class VerifiedModules:
         verify(module, self.layout_sensitive, self.allow_mixed_precision)
         return self._hand_out(module)
 
-    def run_pass(self, function: Pass | str, module: Module) -> bool:
+    def run_pass(self, function: Pass | str, module: Module | Snapshot) -> bool:
         """Runs a pass and verifies the module. Fails if the pass misreports a change."""
+        module = own_module(module)
         before = str(module)
         changed = Pipeline(
             function,
@@ -92,8 +94,8 @@ class VerifiedModules:
 
     def run_and_compare(
         self,
-        actual: Module | Snapshot | str,
-        expected: Module | Snapshot | str,
+        actual: Source,
+        expected: Source,
         arguments: Sequence[Value] | None = None,
         *,
         rtol: float | None = None,
@@ -108,8 +110,10 @@ class VerifiedModules:
         from hlokit.replay.running import run, unpack
 
         (first, own), (second, recorded) = (
-            unpack(self.parse_and_return_verified_module(each) if isinstance(each, str) else each)
-            for each in (actual, expected)
+            unpack(
+                self.parse_and_return_verified_module(x) if isinstance(x, str) else as_snapshot(x)
+            )
+            for x in (actual, expected)
         )
         if arguments is None:
             arguments = recorded or own or fake_arguments(second, options.seed if options else 0)

@@ -14,11 +14,7 @@ __all__ = ["verify"]
 def verify(
     module: Module, layout_sensitive: bool = False, allow_mixed_precision: bool = False
 ) -> None:
-    """Raises a `VerifyError` unless the module is valid. Its `errors` are all that were found.
-
-    With `layout_sensitive`, shapes that must be the same must have the same layout too. With
-    `allow_mixed_precision`, an op may mix floating-point types, as it may in optimized modules.
-    """
+    """As `hlokit.verify`."""
     if not module.computations:
         return
     audit = Audit(module, layout_sensitive, allow_mixed_precision)

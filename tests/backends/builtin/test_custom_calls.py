@@ -107,4 +107,4 @@ def test_only_calls_that_are_alike_share_an_expansion():
         "x = f32[2,2] parameter(0)", *lines, "t = (f32[2,2], f32[2,2], f32[2,2]) tuple(a, b, c)"
     )
     np.testing.assert_array_equal(assert_tiers_agree(text, M), [M @ M, 3 * M @ M, M @ M])
-    assert hlokit.debug.stats(hlokit.parse(text)).flops == 3 * 16 + 4
+    assert hlokit.inspection.stats(hlokit.parse(text)).flops == 3 * 16 + 4

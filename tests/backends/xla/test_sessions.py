@@ -66,7 +66,7 @@ def test_a_missing_plugin():
 def test_a_missing_jaxlib(monkeypatch):
     monkeypatch.delitem(sys.modules, "jaxlib")
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(hlokit.HloError, match=r"pip install 'hlokit\[xla\]'"):
+    with pytest.raises(hlokit.HloError, match=r"pip install jax jaxlib"):
         hlokit.run(hlokit.parse(NEGATE), 1, backend=XlaBackend(threads=3))
 
 

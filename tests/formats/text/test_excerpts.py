@@ -72,7 +72,7 @@ def test_a_report_prints_reads_back_and_counts_its_padding():
         "fusion",
         "copy",
     ]
-    assert hlokit.debug.stats(module).opcodes["fusion"] == 1
+    assert hlokit.inspection.stats(module).opcodes["fusion"] == 1
     assert 4 << 20 <= hlokit.inspection.memory(module).peak_bytes < 4.1 * 2**20
     with warnings.catch_warnings(action="ignore"):
         assert hlokit.to_text(hlokit.parse(str(module), lenient=True)) == hlokit.to_text(module)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import hlokit
-from hlokit.debug import diff
+from hlokit.inspection import diff
 from support.edits import disguised
 from support.inspected import TEXT, edited
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import hlokit
-from hlokit.debug import diff
+from hlokit.inspection import diff
 from support.edits import EDITS, change_opcode, disguised, edit_five
 from support.inspected import chain
 from support.random_modules import random_module

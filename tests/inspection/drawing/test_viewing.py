@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import hlokit
-from hlokit.debug import diff, find_nonfinite, view
+from hlokit.debug import find_nonfinite
+from hlokit.inspection import diff, view
 from support.inspected import HOSTILE, TEXT, chain, edited, hostile_module
 
 
@@ -93,7 +94,7 @@ def test_only_svg_needs_graphviz(monkeypatch):
     module = hlokit.parse(TEXT)
     assert view(module, format="dot").startswith("digraph")
     assert view(module, format="html").startswith("<!DOCTYPE html>")
-    with pytest.raises(hlokit.HloError, match=r"pip install 'hlokit\[view\]'"):
+    with pytest.raises(hlokit.HloError, match=r"pip install pygraphviz"):
         view(module, format="svg")
 
 

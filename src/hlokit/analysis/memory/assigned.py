@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from hlokit.errors import HloError, HloWarning
-from hlokit.formats.files import blaming, read_content
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.shape import ShapeIndex
+from hlokit.ir.source import Sibling
 
 _ALLOCATION = re.compile(
     r"^allocation ([0-9]+): (?:0x\w+, )?size ([0-9]{1,19})(.*)((?:\n .*)*)", re.M
@@ -42,12 +41,14 @@ def allocations(module: Module, schedule: Sequence[Instruction]) -> list[Allocat
     """Without those for a thread's own scalars. None where the compiler's choice is unknown."""
     if module._assignment is not None:
         return list(_from_proto(module)) or None
-    report = _report_beside(module)
+    report = module.source.buffer_report
+    if report is None:
+        return None
     try:
-        return _complete(list(_from_report(module, report)), schedule) if report else None
+        return _complete(list(_from_report(module, report)), schedule)
     except HloError as error:
         note = f"this report is left out: {error.message}"
-        warnings.warn(HloWarning(note, file=str(report)), stacklevel=2)
+        warnings.warn(HloWarning(note, file=report.file), stacklevel=2)
         return None
 
 
@@ -76,18 +77,8 @@ def _from_proto(module: Module) -> Iterator[Allocation]:
             yield Allocation(each.size, each.color, slices)
 
 
-def _report_beside(module: Module) -> Path | None:
-    if not (module.source.file and module.source.text and module["is_scheduled"]):
-        return None
-    text = Path(module.source.file)
-    stem = text.name.removesuffix(".gz").rpartition(".")[0]
-    names = (f"{stem}-buffer-assignment.txt{ending}" for ending in ("", ".gz"))
-    return next(filter(Path.is_file, map(text.with_name, names)), None)
-
-
-def _from_report(module: Module, report: Path) -> Iterator[Allocation]:
-    with blaming(str(report)):
-        text = read_content(report)[:].decode(errors="replace")
+def _from_report(module: Module, report: Sibling) -> Iterator[Allocation]:
+    text = report.content.decode(errors="replace")
     named = {each.name: each for each in module.instructions()}
     if not (found := _ALLOCATION.findall(text)):
         raise HloError("it lists no allocations")

@@ -64,9 +64,10 @@ class Chip(NamedTuple):
         """Looks for it without loading it."""
         packages = _COMPILERS.get(self.platform)
         if packages and not any(map(importlib.util.find_spec, packages)):
+            chip, extra = ("TPU", "tpu") if self.platform == "tpu" else ("GPU", "cuda12")
             raise HloError(
-                f"compiling for a {'TPU' if self.platform == 'tpu' else 'GPU'} needs its compiler, "
-                f"on Linux with Python 3.12 or later: pip install 'hlokit[{self.platform}]'"
+                f"compiling for a {chip} needs its compiler, "
+                f"on Linux with Python 3.12 or later: pip install 'jax[{extra}]>=0.12'"
             )
         require_jaxlib("compiling")
 

@@ -49,7 +49,7 @@ def configure(setup: Setup) -> None:
     if jax.__version_info__ < _OLDEST:
         raise RunError(
             f"the XLA backend needs jax {'.'.join(map(str, _OLDEST))} or later, not "
-            f"{jax.__version__}: pip install --upgrade 'hlokit[xla]'"
+            f"{jax.__version__}: pip install --upgrade jax jaxlib"
         )
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_num_cpu_devices", setup.local_devices)

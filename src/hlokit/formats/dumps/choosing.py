@@ -7,11 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from hlokit.errors import HloError, shorten, suggestion
+from hlokit.errors import HloError, printable, shorten, suggestion
 from hlokit.formats.dumps.catalog import Compilation, Entry, in_order_of_execution
 from hlokit.formats.dumps.names import AFTER, BEFORE
 from hlokit.ir.snapshot import Snapshot
-from hlokit.ir.strings import printable
 
 _MOST_LISTED = 8
 _SHORT_STAGES = {"before": BEFORE, "unoptimized": BEFORE, "after": AFTER, "optimized": AFTER}

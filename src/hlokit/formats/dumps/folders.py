@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hlokit.errors import HloError, HloWarning
 from hlokit.formats.atomic import StrPath
-from hlokit.formats.dumps.names import BEFORE, read_name
+from hlokit.formats.dumps.names import read_name
 from hlokit.formats.files import blaming
 from hlokit.formats.reading import RIEGELI, holds_hlo
 
@@ -43,16 +43,6 @@ def hlo_files(folder: StrPath) -> list[Path]:
         message = f"modules are left out ({len(lost)}), since {RIEGELI}"
         warnings.warn(HloWarning(message, file=os.fspath(folder)), stacklevel=2)
     return sorted(found)
-
-
-def unoptimized_beside(file: StrPath) -> Path | None:
-    """The dump of the same compilation from before optimization, if it lies in the same folder."""
-    own = read_name(Path(file).name)
-    if own.stage in (None, BEFORE):
-        return None
-    wanted = own._replace(stage=BEFORE, run=None)
-    beside = sorted(Path(file).parent.glob(f"*.{BEFORE}.*"))
-    return next((each for each in beside if read_name(each.name) == wanted), None)
 
 
 def _is_dumped(name: str) -> bool:

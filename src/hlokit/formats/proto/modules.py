@@ -21,6 +21,7 @@ from hlokit.formats.proto.instructions import (
 from hlokit.formats.proto.residue import restore_residue, take_residue
 from hlokit.formats.proto.schema import Message, decode, encode, message_class
 from hlokit.formats.proto.shapes import write_program_shape
+from hlokit.formats.sources import Source, as_module
 from hlokit.ir.buffer_assignment import Label, keep_assignment
 from hlokit.ir.collector import without_collector
 from hlokit.ir.computation import Computation
@@ -55,9 +56,9 @@ def from_proto(data: bytes, *, legacy: bool = False, lenient: bool = False) -> M
 
 
 @without_collector
-def to_proto(module: Module) -> bytes:
+def to_proto(module: Source) -> bytes:
     """A serialized HloModuleProto. An instruction whose name an earlier one has gets a suffix."""
-    return _encoded(module, {})
+    return _encoded(as_module(module), {})
 
 
 @without_collector

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 from hlokit.errors import HloError
+from hlokit.formats.sources import Source, as_module
 from hlokit.formats.text import arrangement
 from hlokit.formats.text.attribute_printer import WRITERS, format_aliases
 from hlokit.formats.text.instruction_printer import InstructionPrinter, unindent_braces
@@ -24,12 +25,13 @@ _TYPICAL_LINE = 100
 _MOST_REPEATED = 1 << 30  # characters of bodies printed inside their callers
 
 
-def to_text(module: Module, options: PrintOptions | None = None) -> str:
+def to_text(module: Source, options: PrintOptions | None = None) -> str:
     """Prints a module as HLO text.
 
     With no options, the text has everything that the module holds, under its own names and in its
     own order. With options, it is what XLA prints under the same options.
     """
+    module = as_module(module)
     if options is None:
         return format_module(module, PrintOptions(print_large_constants=True), as_xla=False)
     return format_module(module, options, as_xla=True)

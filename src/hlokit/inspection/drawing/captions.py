@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 
 from hlokit.analysis.scopes import op_name
+from hlokit.errors import printable_lines
 from hlokit.formats.text.literal_printer import format_constant
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.strings import printable
 
 _WIDTH = 34  # characters
 _TELLING = ("number", "index", "direction", "kind", "custom_call_target")
@@ -46,4 +46,6 @@ def is_trivial(computation: Computation) -> bool:
 
 
 def fitted(text: str) -> str:
-    return printable(text if len(text) <= _WIDTH else f"{text[: _WIDTH - 1]}…").replace("\n", " ")
+    return printable_lines(text if len(text) <= _WIDTH else f"{text[: _WIDTH - 1]}…").replace(
+        "\n", " "
+    )

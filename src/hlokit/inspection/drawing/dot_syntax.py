@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from hlokit.errors import shorten
+from hlokit.errors import printable_lines, shorten
 from hlokit.inspection.drawing.colorings import PLAIN, Coloring
 from hlokit.inspection.drawing.graphviz import EFFORT
-from hlokit.ir.strings import printable
 
 _MOST_FINDINGS = 10
 _STYLE = (
@@ -20,7 +19,7 @@ _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": "\\n"})
 
 
 def quote(text: str) -> str:
-    return f'"{printable(text).translate(_ESCAPES)}"'
+    return f'"{printable_lines(text).translate(_ESCAPES)}"'
 
 
 def graph(title: Iterable[str], lines: Iterable[str]) -> str:

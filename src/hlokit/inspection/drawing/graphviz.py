@@ -19,7 +19,7 @@ def require_graphviz() -> Any:
         import pygraphviz
     except ImportError:
         raise HloError(
-            "SVG needs Graphviz: pip install 'hlokit[view]'. HTML and DOT do without it"
+            "SVG needs Graphviz: pip install pygraphviz. HTML and DOT do without it"
         ) from None
     return pygraphviz
 

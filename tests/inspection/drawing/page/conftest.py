@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from hlokit.debug import view
+from hlokit.inspection import view
 
 
 class Reader:

@@ -3,7 +3,7 @@
 import pytest
 
 import hlokit
-from hlokit.debug import view
+from hlokit.inspection import view
 from support.inspected import TEXT, blocks, chain, edited, layered
 
 SMALL = hlokit.parse(TEXT)

@@ -8,7 +8,8 @@ from click.testing import CliRunner
 
 import hlokit
 from hlokit.cli.main import main
-from hlokit.debug import diff, find_nonfinite, precision, view
+from hlokit.debug import find_nonfinite, precision
+from hlokit.inspection import diff, view
 from support.dumps import plane, write_profile
 from support.inspected import HOSTILE, TEXT, blocks, chain, edited, hostile_module, layered
 

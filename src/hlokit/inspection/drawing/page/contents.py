@@ -6,7 +6,7 @@ import functools
 from typing import Any
 
 from hlokit.analysis.scopes import module_scopes, op_name
-from hlokit.errors import shorten
+from hlokit.errors import printable_lines, shorten
 from hlokit.formats.text.instruction_printer import InstructionPrinter
 from hlokit.formats.text.print_options import PrintOptions
 from hlokit.inspection.drawing.captions import action, fitted, is_trivial
@@ -16,7 +16,6 @@ from hlokit.inspection.drawing.overview.groups import Group
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
-from hlokit.ir.strings import printable
 
 _LONGEST_TEXT = 50_000  # a kernel's code may stand in a backend config
 
@@ -37,7 +36,7 @@ class Contents:
 
     def strings(self) -> list[str]:
         """All that have been numbered so far."""
-        return list(map(printable, self._strings))
+        return list(map(printable_lines, self._strings))
 
     def computations(self) -> list[list[Any]]:
         return [
@@ -85,11 +84,11 @@ class Contents:
             "notes": [self.string(notes.get(e, "")) for e in self._instructions] if notes else [],
             "findings": [
                 {
-                    "text": printable(each.text),
+                    "text": printable_lines(each.text),
                     "instruction": numbers.get(each.instruction),
                     "figure": each.figure,
                     "callers": [numbers[caller] for caller in each.callers],
-                    "details": printable(each.details),
+                    "details": printable_lines(each.details),
                 }
                 for each in coloring.findings
             ],
@@ -102,7 +101,7 @@ class Contents:
         summed = [each for each in colorings if each.shares is not None]
         rows = [
             {
-                "name": printable(each.name),
+                "name": printable_lines(each.name),
                 "kind": each.kind,
                 "mark": each.mark(outers.get(each, each)),
                 "times": each.times,

@@ -15,14 +15,13 @@ from importlib import resources
 from string import Template
 from typing import Any
 
-from hlokit.errors import HloError
+from hlokit.errors import HloError, printable_lines
 from hlokit.inspection.drawing.page.contents import Contents
 from hlokit.inspection.drawing.page.memory import memory_contents
 from hlokit.inspection.drawing.scene import Scene
 from hlokit.inspection.memory_use.usage import memory
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.strings import printable
 
 _STYLES = ("theme", "page", "drawing")
 # They share one scope. Only main.js does more than to define things.
@@ -37,7 +36,7 @@ def to_html(scene: Scene) -> str:
     data = json.dumps(_data(scene), separators=(",", ":"), check_circular=False)
     script = "\n".join(['"use strict";', *(_read(f"scripts/{name}.js") for name in _SCRIPTS)])
     return Template(_read("page.html")).substitute(
-        title=html.escape(printable(scene.module.name)),
+        title=html.escape(printable_lines(scene.module.name)),
         style="\n".join(_read(f"styles/{name}.css") for name in _STYLES),
         data=data.replace("<", "\\u003c"),
         script=script,
@@ -60,7 +59,7 @@ def _data(scene: Scene) -> dict[str, Any]:
         "colorings": list(map(contents.coloring, colorings)),
         "overview": scene.overview and contents.overview(scene.overview, colorings),
         "memory": None,
-        "note": printable(scene.note),
+        "note": printable_lines(scene.note),
         "radius": scene.radius,
         "limit": scene.limit,
         "start": {
