@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -66,6 +67,7 @@ class ReportingCommand(click.Command):
     """A program's top command."""
 
     def main(self, *arguments: Any, **settings: Any) -> Any:
+        gc.set_threshold(100_000)  # a module is many objects, and few become garbage
         with strict_streams(), orderly_termination(), _reporting():
             return super().main(*arguments, **settings)
 

@@ -22,7 +22,6 @@ from hlokit.errors import HloError, HloWarning
 from hlokit.formats.reading import parts_in
 from hlokit.formats.text.sharding_printer import format_replica_groups
 from hlokit.inspection.unverified import unverified
-from hlokit.ir.collector import without_collector
 from hlokit.ir.devices import ListedGroups, Mesh, MeshGroups
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.metadata import Frame
@@ -47,7 +46,6 @@ class Collective(NamedTuple):
     instructions: tuple[Instruction, ...]
 
 
-@without_collector
 def collectives(module: Module, *, mesh: Mapping[str, int] | None = None) -> list[Collective]:
     """What one device exchanges with others, the most bytes first. Like ones are folded.
 

@@ -14,7 +14,6 @@ from hlokit.formats.dumps.choosing import Choice, choose, named
 from hlokit.formats.files import blaming, display_name
 from hlokit.inspection.recompilations import Recompilations
 from hlokit.inspection.statistics import stats
-from hlokit.ir.collector import without_collector
 from hlokit.ir.module import Module
 
 _COMPARED = 5  # of a program's last compilations are read whole, unless it is asked for by name
@@ -78,7 +77,6 @@ def list_programs(
     return [_listed(*each, in_depth=module is not None) for each in chosen]
 
 
-@without_collector
 def _listed(compilations: Sequence[Compilation], entry: Entry, *, in_depth: bool) -> ListedProgram:
     module = instructions = flops = peak = None
     try:

@@ -24,7 +24,6 @@ from hlokit.custom_calls.targets import target_of
 from hlokit.errors import HloError
 from hlokit.inspection.measured_costs import MeasuredStats, measured_stats
 from hlokit.inspection.unverified import INCOMPLETE, unverified
-from hlokit.ir.collector import without_collector
 from hlokit.ir.computation import Computation
 from hlokit.ir.gaps import is_gap
 from hlokit.ir.graph import post_order
@@ -79,7 +78,6 @@ class Stats:
         return f"<Stats {self.flops} FLOPs, {self.bytes_moved} bytes moved>"
 
 
-@without_collector
 def stats(module: Module) -> Stats:
     """Counts the work and memory of one run, without running the module.
 

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import functools
 import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
-
-_RARELY = 100_000  # new objects that are still alive
 
 
 def without_collector(work: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
@@ -28,18 +25,3 @@ def without_collector(work: Callable[Arguments, Value]) -> Callable[Arguments, V
                 gc.enable()
 
     return paused
-
-
-@contextmanager
-def rare_collections() -> Iterator[None]:
-    """For work that may go on too long to do without the collector. Each collection brings a
-    full one nearer, which in a process that holds JAX takes longer than most runs."""
-    usual, *older = gc.get_threshold()
-    if not 0 < usual < _RARELY:  # the user's choice, or another thread will restore it
-        yield
-        return
-    gc.set_threshold(_RARELY, *older)
-    try:
-        yield
-    finally:
-        gc.set_threshold(usual, *older)

@@ -9,7 +9,6 @@ from typing import Any
 from hlokit.analysis.paths import parameter_paths
 from hlokit.backends.interface import Backend, DevicesExecutable, Executable, RunOptions
 from hlokit.errors import HloError, RunError, suggestion
-from hlokit.ir.collector import rare_collections, without_collector
 from hlokit.ir.computation import Computation
 from hlokit.ir.devices import require_devices
 from hlokit.ir.module import Module
@@ -33,10 +32,9 @@ def run(
     A snapshot brings its own arguments, unless others are given. `run` compiles only what will
     repay the time within this run. For many calls, use `compile`.
     """
-    with rare_collections():
-        module, arguments = unpack(module, arguments)
-        checked = argument_checker(module)(arguments)
-        return compile_once(module, backend, options)(*checked)
+    module, arguments = unpack(module, arguments)
+    checked = argument_checker(module)(arguments)
+    return compile_once(module, backend, options)(*checked)
 
 
 def compile(
@@ -72,7 +70,6 @@ def unpack(
     return module, whole
 
 
-@without_collector
 def compile_once(module: Module, backend: str | Backend, options: RunOptions | None) -> Executable:
     options = options or RunOptions()
     module = _runnable(module, options)

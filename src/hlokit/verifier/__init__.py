@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from hlokit.ir.collector import without_collector
 from hlokit.ir.module import Module
 from hlokit.verifier import asynchronous, buffers, calls, channels, entry, instructions, layouts
 from hlokit.verifier.audit import Audit
@@ -10,7 +9,6 @@ from hlokit.verifier.audit import Audit
 __all__ = ["verify"]
 
 
-@without_collector
 def verify(
     module: Module, layout_sensitive: bool = False, allow_mixed_precision: bool = False
 ) -> None:

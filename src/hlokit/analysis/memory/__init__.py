@@ -10,7 +10,6 @@ from hlokit.analysis.memory.estimate import estimate, take_turns
 from hlokit.analysis.memory.live_ranges import LiveRanges, Value, usage
 from hlokit.analysis.platforms import CPU, Platform, written_for
 from hlokit.errors import HloError
-from hlokit.ir.collector import without_collector
 from hlokit.ir.module import Module
 
 DEVICE, HOST = 0, 5  # memory spaces
@@ -31,7 +30,6 @@ def peak_bytes(module: Module) -> int:
     return plan_memory(module).totals[DEVICE]
 
 
-@without_collector
 def plan_memory(module: Module) -> MemoryPlan:
     if not len(module.entry):
         raise HloError("the entry computation has no instructions", file=module.source.file)

@@ -15,7 +15,6 @@ from hlokit.backends.builtin.device import Device, Run
 from hlokit.backends.builtin.footprint import check_memory
 from hlokit.backends.builtin.machine import CURRENT_RUN, drive, frame
 from hlokit.backends.builtin.ownership import release
-from hlokit.backends.builtin.pages import small_pages
 from hlokit.backends.builtin.program import Program
 from hlokit.backends.builtin.progress import FOLLOWING
 from hlokit.backends.interface import DevicesExecutable, Executable, RunOptions
@@ -122,6 +121,5 @@ def _execute(
         if progress:
             progress.run = None
 
-    with small_pages() if program.once else nullcontext():
-        copy_context().run(execute)
+    copy_context().run(execute)
     return [release(box) for box in boxes]

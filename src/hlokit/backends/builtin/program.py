@@ -16,7 +16,6 @@ from hlokit.backends.builtin.native.tier import NativeTier
 from hlokit.backends.builtin.ordering import execution_order
 from hlokit.backends.builtin.watchlist import Watchlist
 from hlokit.backends.interface import RunOptions
-from hlokit.ir.collector import without_collector
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
@@ -59,7 +58,6 @@ class Program:
         is_special = instruction in self._calls.supplied or instruction in self._manual.local
         return is_special or self.must_run(instruction)
 
-    @without_collector
     def _plan(self, computation: Computation) -> Plan:
         watched, needs_operands = self.watchlist.watched, self.watchlist.observer.needs_operands
         work, checkpoint = [], CHECKPOINT.get()

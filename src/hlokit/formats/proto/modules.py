@@ -23,7 +23,6 @@ from hlokit.formats.proto.schema import Message, decode, encode, message_class
 from hlokit.formats.proto.shapes import write_program_shape
 from hlokit.formats.sources import Source, as_module
 from hlokit.ir.buffer_assignment import Label, keep_assignment
-from hlokit.ir.collector import without_collector
 from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
@@ -55,13 +54,11 @@ def from_proto(data: bytes, *, legacy: bool = False, lenient: bool = False) -> M
     )
 
 
-@without_collector
 def to_proto(module: Source) -> bytes:
     """A serialized HloModuleProto. An instruction whose name an earlier one has gets a suffix."""
     return _encoded(as_module(module), {})
 
 
-@without_collector
 def to_hlo_proto(module: Module) -> list[wire.Piece]:
     """An HloProto, with the buffer assignment that the module was read with, if that holds."""
     labels: dict[Instruction, Label] = {}
@@ -77,7 +74,6 @@ def _encoded(module: Module, labels: dict[Instruction, Label]) -> bytes:
     return data
 
 
-@without_collector
 def decode_module(
     data: memoryview, envelope: Envelope, file: str | None, *, legacy: bool, lenient: bool
 ) -> Module:

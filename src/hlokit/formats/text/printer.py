@@ -12,7 +12,6 @@ from hlokit.formats.text import arrangement
 from hlokit.formats.text.attribute_printer import WRITERS, format_aliases
 from hlokit.formats.text.instruction_printer import InstructionPrinter, unindent_braces
 from hlokit.formats.text.print_options import PrintOptions
-from hlokit.ir.collector import without_collector
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.metadata import FileLocation, StackFrameIndex
@@ -61,7 +60,6 @@ def _describer() -> InstructionPrinter:
     return InstructionPrinter(PrintOptions(syntax_sugar_async_ops=False))
 
 
-@without_collector
 def format_module(module: Module, options: PrintOptions, *, as_xla: bool) -> str:
     """`as_xla` also takes XLA's order and its unique names."""
     printer = InstructionPrinter(options, as_xla=as_xla)

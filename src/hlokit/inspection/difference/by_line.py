@@ -13,7 +13,6 @@ from hlokit.analysis.source_lines import SourceLines, file_name
 from hlokit.inspection.difference.changes import Change
 from hlokit.inspection.difference.comparing import Diff, diff
 from hlokit.inspection.statistics import Stats, stats, summed
-from hlokit.ir.collector import without_collector
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.metadata import Frame
 from hlokit.ir.module import Module
@@ -46,7 +45,6 @@ class LineDiff:
         return f"<LineDiff of {len(self.diff.changes)} findings on {len(self.lines)} lines>"
 
 
-@without_collector
 def diff_by_line(old: Module, new: Module) -> LineDiff:
     """Sums `diff` and the change in `stats` by the user's Python line, so layers fold into one."""
     found, before, after = diff(old, new), _Side(old), _Side(new)

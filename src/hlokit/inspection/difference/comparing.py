@@ -19,7 +19,6 @@ from hlokit.inspection.difference.wording import (
     contrast_shapes,
     describe_change,
 )
-from hlokit.ir.collector import without_collector
 from hlokit.ir.computation import Computation
 from hlokit.ir.equality import PROVENANCE
 from hlokit.ir.instruction import Instruction
@@ -60,7 +59,6 @@ class Diff:
         return "\n".join([*lines, summary])
 
 
-@without_collector
 def diff(old: Module, new: Module) -> Diff:
     """Matches two modules by structure, whatever their names, order and metadata."""
     comparer = _Comparer(old, new)

@@ -10,7 +10,6 @@ from hlokit.inspection.drawing.dot import to_dot
 from hlokit.inspection.drawing.graphviz import BENDS_EACH, MOST_BENDS, require_graphviz, to_svg
 from hlokit.inspection.drawing.page.writing import to_html
 from hlokit.inspection.drawing.scene import Scene
-from hlokit.ir.collector import without_collector
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
@@ -25,7 +24,6 @@ GROUPINGS = ("scope", "instruction")
 MAX_INSTRUCTIONS = 500
 
 
-@without_collector
 def view(
     module: Module,
     *,

@@ -22,12 +22,10 @@ from hlokit.inspection.memory_use.arrays import (
 )
 from hlokit.inspection.memory_use.origins import KINDS, Kind, Origins
 from hlokit.inspection.unverified import unverified
-from hlokit.ir.collector import without_collector
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 
 
-@without_collector
 def memory(module: Module, space: int = DEVICE) -> Memory:
     """Finds the memory that one run needs on one device, without running the module.
 

@@ -17,7 +17,6 @@ from hlokit.backends.builtin.native import payoff
 from hlokit.backends.builtin.native.partition import Outline, inlined, partition
 from hlokit.backends.builtin.scheduler import Running
 from hlokit.errors import HloError, HloWarning, RunError, RunTimeoutError
-from hlokit.ir.collector import without_collector
 from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
@@ -160,7 +159,6 @@ class NativeTier:
             ],
         )
 
-    @without_collector
     def _promote(self, loop: Instruction, trips: float) -> Routine | None:
         """Compiles the whole loop, or has its next iterations planned with native regions."""
         if loop in self._sizes:
@@ -176,7 +174,6 @@ class NativeTier:
     def _is_run_often(self, computation: Computation) -> bool:
         return self._choice == "native" or not self._once or computation in self._hot
 
-    @without_collector
     def _compile(self, outline: Outline) -> Routine | None:
         region = self._region(outline)
         fits = region and region.scratch_bytes <= memory_limit(self._max_memory)
