@@ -13,6 +13,7 @@ from hlokit.errors import printable, shorten
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.metadata import Frame
+from hlokit.ir.module import Module
 
 _MOST_SHOWN = 12
 _OUTPUTS_SHOWN = 4
@@ -81,6 +82,15 @@ class Place(NamedTuple):
             return None
         scopes = map(read_scope, map(op_name, module.instructions()))
         return None if any(each.differentiated for each in scopes) else "forward"
+
+    def within(self, module: Module) -> Place:
+        """The place of the same names in another copy of its module."""
+
+        def twin(each: Instruction) -> Instruction:
+            return module.instruction(f"{each._owner().name}/{each.name}")
+
+        path = (Call(twin(x), module.computation(y.name), n) for x, y, n in self.path)
+        return Place(twin(self.instruction), tuple(path), self.device)
 
     def to_json(self) -> dict[str, Any]:
         """The form that a place has in every report."""

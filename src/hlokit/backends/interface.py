@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
+import sys
+import traceback
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
+from hlokit.errors import HloWarning
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.value import Value
+
+if TYPE_CHECKING:
+    from hlokit.reports import Finding
 
 Executable = Callable[..., Value]
 DevicesExecutable = Callable[[Sequence[Sequence[Value]]], list[Value]]
@@ -46,6 +54,17 @@ class Observer:
         """What follows happens on `device`. Devices take turns at collectives."""
 
 
+def users_level() -> int:
+    """The `stacklevel` of the code that called hlokit, where Python then shows a warning once."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    packages = (str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames)
+    return 1 + len(list(itertools.takewhile("hlokit".__eq__, packages)))
+
+
+def _warn(finding: Finding) -> None:
+    warnings.warn(HloWarning(str(finding)), stacklevel=users_level())
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
     """How a module is run, on any backend. A backend refuses an option that it cannot honour."""
@@ -68,6 +87,9 @@ class RunOptions:
     """Functions by target, which take precedence over the registered ones."""
     observer: Callable[[Instruction, tuple[Value, ...], Value], object] | None = None
     """See `Observer`."""
+    on_finding: Callable[[Finding], object] | None = _warn
+    """Is given a fault that the builtin engine finds in the module as it runs: a result of
+    `shard_map` that is wrongly declared replicated. By default it warns. None checks nothing."""
 
 
 @runtime_checkable

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
-import sys
-import traceback
 import warnings
 from collections.abc import Sequence
 
 from hlokit.analysis.source_lines import SourceLines
-from hlokit.backends.interface import RunOptions
+from hlokit.backends.interface import RunOptions, users_level
 from hlokit.custom_calls.targets import Function, target_of
 from hlokit.errors import HloNote, HloWarning, RunError, printable
 from hlokit.ir.instruction import Instruction
@@ -49,7 +46,7 @@ def announce(calls: Sequence[Instruction], options: RunOptions) -> None:
     if skipped := list(filter(is_skipped, calls)):
         message = "Python callbacks with no result, such as jax.debug.print, are skipped"
         warnings.warn(
-            HloNote(message, file=skipped[0].locate().get("file")), stacklevel=_users_level()
+            HloNote(message, file=skipped[0].locate().get("file")), stacklevel=users_level()
         )
     unknown = [
         each
@@ -95,13 +92,6 @@ def stand_in(call: Instruction, options: RunOptions) -> Function:
 
 def _is_root(instruction: Instruction) -> bool:
     return instruction.parent is not None and instruction is instruction.parent.root
-
-
-def _users_level() -> int:
-    """The `stacklevel` of the code that called hlokit, where Python then shows a warning once."""
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
-    packages = (str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames)
-    return 1 + len(list(itertools.takewhile("hlokit".__eq__, packages)))
 
 
 def _remedy(name: str | None) -> str:

@@ -15,9 +15,9 @@ import numpy as np
 
 from hlokit.analysis.paths import parameter_paths, paths_of
 from hlokit.analysis.place import Place, describe
+from hlokit.backends.following import Follower
 from hlokit.backends.interface import RunOptions
 from hlokit.debug.nan_propagation import UNMARKED, carry
-from hlokit.debug.observers import Follower
 from hlokit.debug.tracing import observe
 from hlokit.errors import HloError
 from hlokit.formats.text.literal_printer import format_literal

@@ -1,33 +1,13 @@
-"""Observers that know where a run is, and several observers as one."""
+"""Several observers as one."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from hlokit.analysis.place import Call, Place
 from hlokit.backends.interface import Observer
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Value
-
-
-class Follower(Observer):
-    def __init__(self) -> None:
-        self._device = 0
-        self._paths: dict[int, list[Call]] = {0: []}
-
-    def place(self, instruction: Instruction) -> Place:
-        return Place(instruction, tuple(self._paths[self._device]), self._device)
-
-    def enter(self, caller: Instruction, computation: Computation, iteration: int | None) -> None:
-        self._paths[self._device].append(Call(caller, computation, iteration))
-
-    def leave(self, caller: Instruction, computation: Computation) -> None:
-        self._paths[self._device].pop()
-
-    def switch(self, device: int) -> None:
-        self._device = device
-        self._paths.setdefault(device, [])
 
 
 class Observers(Observer):

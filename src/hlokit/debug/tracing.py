@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from hlokit.analysis.place import Place
 from hlokit.analysis.scopes import op_name
+from hlokit.backends.following import Follower
 from hlokit.backends.interface import Observer, RunOptions
-from hlokit.debug.observers import Follower
 from hlokit.errors import HloError, suggestion
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hlokit.backends.builtin.copies import Copies
 from hlokit.backends.builtin.device import Device, Run
 from hlokit.backends.builtin.footprint import check_memory
 from hlokit.backends.builtin.machine import CURRENT_RUN, drive, frame
@@ -74,7 +75,24 @@ class BuiltinBackend:
         program = self._program(module, options, 1, once=once)
         copy_context().run(_prepare, program, start, once=once)
         spent = time.monotonic() - start if once else 0.0
-        return lambda *arguments: _execute(program, self.threads, [arguments], 1, 1, spent)[0]
+
+        def call(*arguments: Value) -> Value:
+            copies = Copies() if options.on_finding else None
+            (result,) = _execute(program, self.threads, [arguments], 1, 1, spent, copies)
+            if options.on_finding and copies and copies.unequal:
+                from hlokit.backends.builtin.devices.replication import not_replicated
+
+                if found := not_replicated(module, options, arguments, copies.unequal, self._rerun):
+                    options.on_finding(found)
+            return result
+
+        return call
+
+    def _rerun(
+        self, module: Module, options: RunOptions, arguments: Sequence[Value], copies: Copies
+    ) -> Value:
+        program = self._program(module, options, 1, once=True)
+        return _execute(program, self.threads, [arguments], 1, 1, copies=copies)[0]
 
 
 def _prepare(program: Program, start: float, *, once: bool) -> None:
@@ -98,9 +116,11 @@ def _execute(
     replicas: int,
     partitions: int,
     spent: float = 0.0,
+    copies: Copies | None = None,
 ) -> list[Value]:
     """`spent` is the part of the timeout that preparing took."""
     run = Run(program.options, program.watchlist, replicas, partitions)
+    run.copies = copies
     if run.deadline is not None:
         run.deadline -= spent
     boxes = [list(read_only(tuple(arguments))) for arguments in device_arguments]

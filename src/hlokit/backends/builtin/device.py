@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hlokit.backends.builtin.copies import Copies
 from hlokit.backends.builtin.scheduler import Scheduler
 from hlokit.backends.builtin.watchlist import Watchlist
 from hlokit.backends.interface import RunOptions
@@ -35,6 +36,7 @@ class Run:
         # A lone device works on whole arrays, and has `members` for manual computations.
         self.is_whole = not several
         self.members: list[Device] = []
+        self.copies: Copies | None = None
 
     @functools.cached_property
     def infeed(self) -> Iterator[Value]:

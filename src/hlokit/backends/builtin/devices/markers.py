@@ -11,6 +11,7 @@ from hlokit.analysis.sharding.groups import Group, Seat
 from hlokit.analysis.sharding.partitioning import is_entrance, is_exit, marker_shardings
 from hlokit.analysis.sharding.shards import ShardGrid
 from hlokit.backends.builtin.actions import Context, action
+from hlokit.backends.builtin.copies import Copies
 from hlokit.backends.builtin.device import Device
 from hlokit.backends.builtin.machine import Action, failure
 from hlokit.backends.builtin.scheduler import Running
@@ -45,15 +46,14 @@ class Marker:
         pairs = zip(self._grids, leaves(tuple(operands)))
         return self._packed([grid.shard(a, partition) if grid else a for grid, a in pairs])
 
-    def leave(self, device_operands: Sequence[Sequence[Value]]) -> Value:
+    def leave(self, device_operands: Sequence[Sequence[Value]], copies: Copies | None) -> Value:
         """The whole arrays, given every device's operands. Of copies, the first counts."""
         columns = zip(*(leaves(tuple(operands)) for operands in device_operands))
-        return self._packed(
-            [
-                grid.join(shards, whole.dimensions) if grid else shards[0]
-                for grid, whole, shards in zip(self._grids, self._wholes, columns)
-            ]
-        )
+        results = []
+        for at, (grid, whole, shards) in enumerate(zip(self._grids, self._wholes, columns)):
+            held = copies.settle(self.instruction, at, grid, shards) if copies and grid else shards
+            results.append(grid.join(held, whole.dimensions) if grid else held[0])
+        return self._packed(results)
 
     def gather(self, device: Device, operands: Sequence[Value]) -> Running:
         """As `leave`, on one device that gets the other shards from their holders."""

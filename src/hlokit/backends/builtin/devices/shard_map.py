@@ -102,7 +102,8 @@ def on_every_device(context: Context, instruction: Instruction, action: Action) 
         ]
         box.clear()
         if marker:
-            leave = context.checked(instruction, Action(lambda *_: marker.leave(operands)))
+            copies = device.run.copies
+            leave = context.checked(instruction, Action(lambda *_: marker.leave(operands, copies)))
             return (yield from perform(instruction, leave, device, operands[0].copy()))
         members = _members(device.run, partitions)
         for member in members:
