@@ -19,8 +19,12 @@ def f16(x):  # which has as many digits as tf32
     return x.astype(np.float16).astype(np.float64)
 
 
-def three_passes(narrow):
-    x, y = narrow(X), narrow(Y)
+def cut(x):
+    return (x.view(np.int32) & -(1 << 16)).view(np.float32).astype(np.float64)
+
+
+def three_passes(narrow, high=None):
+    x, y = map(high or narrow, (X, Y))
     return x @ y + x @ narrow(Y - y) + narrow(X - x) @ y
 
 
@@ -59,7 +63,9 @@ DOT = f"dot(x, y), {DIMS}"
         (DOT + ", algorithm=dot_f16_f16_f32", "tpu", f16(X) @ f16(Y)),
         (DOT + ", algorithm=dot_bf16_bf16_f32", "tf32", bf16(X) @ bf16(Y)),
         (DOT + ", algorithm=dot_bf16_bf16_bf16", "tf32", bf16(bf16(X) @ bf16(Y))),
-        (DOT + ", algorithm=dot_bf16_bf16_f32_x3", "tf32", three_passes(bf16)),
+        (DOT + ", algorithm=dot_bf16_bf16_f32_x3", "tf32", three_passes(bf16, high=cut)),
+        (DOT + ", algorithm=dot_bf16_bf16_f32_x3", "tpu", three_passes(bf16)),
+        ("fusion(x, y), kind=kLoop, calls=fused", "tf32", EXACT),
         (DOT + ", algorithm=dot_bf16_bf16_f32_x9", "tf32", EXACT),
         (DOT + ", algorithm=dot_tf32_tf32_f32_x3", "tpu", three_passes(f16)),
         ("convolution(x, y), dim_labels=bf_io->bf", "tpu", bf16(X) @ bf16(Y)),
@@ -93,3 +99,49 @@ def test_an_infinity_survives_several_passes():
 def test_unknown_hardware_is_refused():
     with pytest.raises(hlokit.HloError, match="cannot emulate 'npu'"):
         emulated(DOT, "npu")
+
+
+# Each as the compiler of jaxlib 0.12 treats it for an H100.
+@pytest.mark.parametrize(
+    ("kind", "batch", "rows", "depth", "columns", "is_rounded"),
+    [
+        ("f32", 1, 1, 4096, 1, False),
+        ("f32", 1, 1024, 1024, 1, False),
+        ("f32", 1, 1, 512, 512, False),
+        ("f32", 1, 4096, 4096, 1, True),
+        ("c64", 1, 4096, 4096, 1, False),
+        ("f32", 1, 512, 1, 512, False),
+        ("f32", 1, 7, 7, 7, False),
+        ("f32", 1, 5, 10, 5, True),
+        ("f32", 64, 4, 4, 4, False),
+        ("c64", 1, 2, 2, 2, True),
+    ],
+)
+def test_only_some_dots_reach_tensor_cores(kind, batch, rows, depth, columns, is_rounded):
+    module = hlokit.parse(f"""ENTRY main {{
+      x = {kind}[{batch},{rows},{depth}] parameter(0)
+      y = {kind}[{batch},{depth},{columns}] parameter(1)
+      ROOT z = {kind}[{batch},{rows},{columns}] dot(x, y), lhs_batch_dims={{0}},
+        rhs_batch_dims={{0}}, lhs_contracting_dims={{2}}, rhs_contracting_dims={{1}} }}""")
+    assert emulate_products(module, "tf32") == is_rounded
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "expected"),
+    [("unset", f16(X) @ f16(Y)), ("dot_bf16_bf16_f32_x3", three_passes(bf16))],
+)
+def test_triton_rounds_whatever_it_is_given(algorithm, expected):
+    module = hlokit.parse(f"""
+    fused {{
+      a = f32[1,8] parameter(0)
+      b = f32[8,8] parameter(1)
+      ROOT product = f32[1,8] dot(a, b), {DIMS}, algorithm={algorithm}
+    }}
+    ENTRY main {{
+      x = f32[1,8] parameter(0)
+      y = f32[8,8] parameter(1)
+      ROOT z = f32[1,8] fusion(x, y), kind=kCustom, calls=fused,
+        backend_config={{"fusion_backend_config":{{"kind":"__triton_nested_gemm_fusion"}}}}
+    }}""")
+    emulate_products(module, "tf32")
+    np.testing.assert_allclose(hlokit.run(module, X[:1], Y), expected[:1], rtol=0, atol=2e-6)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Container
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Container, Sequence
+from typing import Literal, NamedTuple
 
 from hlokit.custom_calls.expansion import Expander, expansion_of
 from hlokit.errors import HloError
@@ -20,6 +21,11 @@ from hlokit.passes.rewriting import dropping_orphans, make
 HARDWARE = ("tpu", "tf32")
 _F32 = ElementType.F32
 _MANTISSA_BITS = {"bf16": 7, "tf32": 10}  # both have the exponent of f32
+# The sizes from which XLA:GPU uses tensor cores, in elements of both operands for one batch index.
+_LEAST_FOR_MATRICES, _LEAST_FOR_A_VECTOR = 100, 10_000_000
+
+_Emitter = Literal["loop", "triton", "library"]
+"""What computes a product on a GPU. Only a loop does without the tensor cores."""
 
 
 class _Recipe(NamedTuple):
@@ -29,6 +35,7 @@ class _Recipe(NamedTuple):
     pieces: tuple[int, int] = (1, 1)
     all_pairs: bool = False  # or only those pairs whose product is large enough to matter
     sums: str = "f32"
+    truncated: int = 0  # how many of the leading pieces are cut off, where the others are rounded
 
 
 _TPU_PIECES = {"default": 1, "high": 2, "highest": 3}
@@ -57,6 +64,7 @@ def emulate_products(
 
     Each becomes a call of the same name, and so does a custom call that stands for one, unless its
     target is among those `supplied` by the user. `operand_precision` and `algorithm` are obeyed.
+    "tf32" leaves in f32 the dots that XLA:GPU would not give to tensor cores.
     """
     module = own_module(module)
     if hardware not in HARDWARE:
@@ -64,7 +72,9 @@ def emulate_products(
 
     def body_for(old: Instruction) -> Computation | None:
         if old.opcode != "custom-call":
-            recipe = _recipe(old, hardware) if _is_product(old) else None
+            if not _is_product(old):
+                return None
+            recipe = _recipe(old, hardware, _emitter(old, callers.get(old.parent)))
             return recipe and _emulation(old, recipe)
         if old.has_buffers or old["custom_call_target"] in supplied:
             return None
@@ -87,6 +97,7 @@ def emulate_products(
         return call
 
     names: dict[Instruction, str] = {}
+    callers: dict[Computation | None, list[Instruction]] = {**module.call_graph()}
     with dropping_orphans(module):
         for computation in module.post_order():
             sweep(
@@ -105,18 +116,52 @@ def _is_product(instruction: Instruction) -> bool:
     return "operand_precision" in instruction.op.attributes and instruction.opcode != "custom-call"
 
 
-def _recipe(product: Instruction, hardware: str) -> _Recipe | None:
+def _emitter(product: Instruction, callers: Sequence[Instruction] | None) -> _Emitter:
+    """What XLA:GPU chose, or would choose. `callers` are those of the product's computation, and
+    None within the expansion of a custom call."""
+    if callers is None or product.opcode != "dot":
+        return "library"
+    for fusion in (each for each in callers if each.opcode == "fusion"):
+        if "triton" in fusion["backend_config"]:
+            return "triton"
+        if fusion["kind"] in ("kLoop", "kInput"):
+            return "loop"
+    (rows, depth), (columns, _) = _matrix(product, "lhs"), _matrix(product, "rhs")
+    size, is_complex = (rows + columns) * depth, product.shape.element_type.is_complex
+    if depth == 1 or rows == columns == 1:
+        return "loop"
+    if 1 in (rows, columns):
+        return "loop" if is_complex or size < _LEAST_FOR_A_VECTOR else "library"
+    has_algorithm = product["algorithm"] != "unset"
+    return "library" if is_complex or has_algorithm or size >= _LEAST_FOR_MATRICES else "loop"
+
+
+def _matrix(dot: Instruction, side: str) -> tuple[int, int]:
+    """The size of an operand's free dimensions, and that of its contracting ones."""
+    sizes = dot.operands[0 if side == "lhs" else 1].shape.dimensions
+    summed = dot[f"{side}_contracting_dims"]
+    bound = {*summed, *dot[f"{side}_batch_dims"]}
+    free = math.prod(size for axis, size in enumerate(sizes) if axis not in bound)
+    return free, math.prod(sizes[axis] for axis in summed)
+
+
+def _recipe(product: Instruction, hardware: str, emitter: _Emitter) -> _Recipe | None:
     """None where the product is computed in its own types."""
     types = [each.shape.element_type for each in product.operands[:2]]
     if not product.shape.element_type.is_inexact:
         return None
     if (algorithm := product.attributes.get("algorithm", "unset")) != "unset":
-        return _ALGORITHMS.get(algorithm)  # those for f8 take their operands as they are
+        recipe = _ALGORITHMS.get(algorithm)  # those for f8 take their operands as they are
+        if recipe is None or hardware == "tpu" or emitter == "triton":
+            return recipe
+        # XLA:GPU splits the operands itself, with a mask. A loop has no other way to make TF32.
+        is_masked = emitter == "loop" and recipe.narrow == "tf32"
+        return recipe._replace(truncated=1 if is_masked else recipe.pieces[0] - 1)
     if max((each.component.bits for each in types if each.is_inexact), default=0) != 32:
         return None
     lhs, rhs = (*product["operand_precision"], "default", "default")[:2]
     if hardware == "tf32":
-        return None if "highest" in (lhs, rhs) else _Recipe("tf32")
+        return None if "highest" in (lhs, rhs) or emitter == "loop" else _Recipe("tf32")
     return _Recipe("bf16", (_TPU_PIECES[lhs], _TPU_PIECES[rhs]))
 
 
@@ -135,12 +180,21 @@ def _emulation(product: Instruction, recipe: _Recipe) -> Computation:
             return b.reduce_precision(x, exponent_bits=8, mantissa_bits=_MANTISSA_BITS[name])
         return b.cast(b.cast(x, ElementType[name.upper()]), work)
 
+    def truncated(x: Instruction, name: str) -> Instruction:
+        if x.shape.element_type.is_complex:
+            return b.complex(truncated(b.real(x), name), truncated(b.imag(x), name))
+        bits = b.bitcast_convert(x, element_type=ElementType.S32)
+        kept = b.and_(bits, -1 << (23 - _MANTISSA_BITS[name]))
+        return b.bitcast_convert(kept, element_type=_F32)
+
     def split(x: Instruction, count: int) -> list[Instruction]:
         rest = b.cast(x, shape.element_type)
-        pieces = [rounded(rest, recipe.narrow)]
-        while len(pieces) < count:
-            rest = b.subtract(rest, pieces[-1])
-            pieces.append(rounded(rest, recipe.narrow))
+        pieces: list[Instruction] = []
+        for at in range(count):
+            if pieces:
+                rest = b.subtract(rest, pieces[-1])
+            narrowed = truncated if at < recipe.truncated else rounded
+            pieces.append(narrowed(rest, recipe.narrow))
         return pieces
 
     # So that a real chip, on the XLA backend, adds no rounding of its own.
