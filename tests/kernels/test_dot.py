@@ -97,3 +97,12 @@ def test_a_product_is_shared_among_threads(left, right):
     numbers += ", lhs_batch_dims={0}, rhs_batch_dims={0}" * batch
     result = op(f"f32{[*left[:-1], right[-1]]}", "dot", x, y, attributes=numbers)
     np.testing.assert_array_equal(result, x @ y)
+
+
+@pytest.mark.parametrize(("rows", "element_type"), [(1, "f32"), (3, "f32"), (1, "c64")])
+def test_a_long_sum_of_like_terms_does_not_stall(rows, element_type):
+    terms = 3_000_001
+    x, y = np.full((rows, terms), 0.1, np.float32), np.ones((terms, 1), np.float32)
+    x, y = (each.astype(hlokit.ElementType[element_type.upper()].dtype) for each in (x, y))
+    result = op(f"{element_type}[{rows},1]", "dot", x, y, attributes=MATRICES)
+    np.testing.assert_allclose(result, 0.1 * terms, rtol=1e-4)

@@ -118,3 +118,9 @@ def test_large_operands_that_are_views():
     }"""
     x, y = integers("bf16", (900, 700)), integers("bf16", 900)
     assert_same(run(text, x, y), x.T - y * y)
+
+
+@pytest.mark.parametrize("element_type", ["c64", "c128"])
+def test_a_number_times_its_conjugate_is_real(element_type):
+    z = array(element_type, np.random.default_rng(0).normal(size=(100, 2)) @ [1, 1j])
+    assert not op(element_type, "multiply", z, z.conj()).imag.any()

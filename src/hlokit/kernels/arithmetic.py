@@ -141,6 +141,11 @@ def make_complex(real: Value, imaginary: Value) -> Value:
     return result
 
 
+def complex_multiply(x: Value, y: Value) -> Value:
+    """NumPy's own fuses a product with a sum, so that `z * conj(z)` is not real."""
+    return make_complex(x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real)
+
+
 def complex_divide(x: Value, y: Value) -> Value:
     """As in C, a number with an infinite part is infinite, even if its other part is NaN."""
     quotient = x / y

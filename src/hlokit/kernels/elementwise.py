@@ -13,7 +13,7 @@ from hlokit.errors import RunError
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Array, Value
-from hlokit.kernels import arithmetic
+from hlokit.kernels import arithmetic, extremes
 from hlokit.kernels.blocks import compact
 from hlokit.kernels.conversion import Converter, chained, converter, identity, scaled_to_size
 from hlokit.kernels.numbers import choose, integer_type, total_order, working_type
@@ -22,6 +22,7 @@ from hlokit.kernels.structure import retyped
 from hlokit.ops.elementwise import is_total_order
 
 PRED = ElementType.PRED
+Ufunc = np.ufunc | extremes.Extreme
 
 _ANY: dict[str, Function] = {
     "abs": np.absolute,
@@ -97,12 +98,15 @@ _FLOAT: dict[str, Function] = {
     "atan2": np.arctan2,
     "cbrt": np.cbrt,
     "ceil": np.ceil,
+    "clamp": extremes.clamp,
     "complex": arithmetic.make_complex,
     "erf": arithmetic.erf,
     "exponential-minus-one": np.expm1,
     "floor": np.floor,
     "log-plus-one": np.log1p,
     "logistic": arithmetic.logistic,
+    "maximum": extremes.maximum,
+    "minimum": extremes.minimum,
     "power": arithmetic.power,
     "remainder": np.fmod,
     "round-nearest-afz": arithmetic.round_half_away,
@@ -122,7 +126,12 @@ _COMPLEX_FORMULAS: dict[str, Function] = {
     "rsqrt": arithmetic.complex_rsqrt,
     "sign": arithmetic.complex_sign,
 }
-_COMPLEX = _INEXACT | _COMPLEX_FORMULAS | {"exponential": arithmetic.complex_exp}
+_COMPLEX: dict[str, Function] = {
+    **_INEXACT,
+    **_COMPLEX_FORMULAS,
+    "exponential": arithmetic.complex_exp,
+    "multiply": arithmetic.complex_multiply,
+}
 _BY_KIND: dict[str, Mapping[str, Callable[..., Array]]] = {
     "b": _PREDICATE,
     "i": _INTEGER,
@@ -164,10 +173,10 @@ _OPERATORS: dict[Any, Function] = {
 }
 
 
-def ufunc_of(opcode: str, element_type: ElementType) -> np.ufunc | None:
+def ufunc_of(opcode: str, element_type: ElementType) -> Ufunc | None:
     """The ufunc that is the op on this type's working type, if there is one."""
     function = _BY_KIND[working_type(element_type).dtype.kind].get(opcode)
-    return function if isinstance(function, np.ufunc) and opcode not in _READS_SIGNED else None
+    return function if isinstance(function, Ufunc) and opcode not in _READS_SIGNED else None
 
 
 @kernel(" ".join(name for name in _INTEGER | _FLOAT if name.islower()) + " compare")
@@ -184,7 +193,7 @@ def _elementwise(instruction: Instruction) -> Function:
         raise RunError(message, **instruction.locate())
     if not shape.rank and not types[0].is_complex:  # complex scalars order NaN their own way
         return _OPERATORS.get(function, function)
-    return scaled_to_size(function, instruction, fills=isinstance(function, np.ufunc))
+    return scaled_to_size(function, instruction, fills=isinstance(function, Ufunc))
 
 
 @functools.cache

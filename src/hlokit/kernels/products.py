@@ -18,6 +18,7 @@ from hlokit.kernels.numbers import bits_of, working_type
 Product = Callable[[Array, Array], Array]
 
 _MOST_WIDENED = 1 << 18  # elements of an operand that are converted at a time
+_MOST_TERMS = 1 << 13  # that BLAS adds up in f32, where a longer sum stalls as it grows
 # Counts of multiplications.
 _LEAST_THREADED = 1 << 18  # below which BLAS keeps to one thread anyway
 _LEAST_CAPPED = 1 << 20  # below which a few such parts cost less than capping its threads
@@ -56,6 +57,8 @@ def _matmul(lhs: Array, rhs: Array) -> Array:
         outer: Array = lhs * rhs
         outer += 0  # a sum starts from +0
         return outer
+    if lhs.shape[-1] > _MOST_TERMS and lhs.dtype.char in "fF":
+        return _in_stretches(lhs, rhs)
     lhs, rhs, work = _for_blas(lhs), _for_blas(rhs), lhs.size * rhs.shape[-1]
     if not _LEAST_THREADED <= work < _LEAST_FOR_ITS_THREADS or (threads := thread_count()) == 1:
         product: Array = np.matmul(lhs, rhs)
@@ -78,6 +81,16 @@ def _matmul(lhs: Array, rhs: Array) -> Array:
     with blas_threads(1):
         in_parallel(lambda at: np.matmul(left[at], right[at[:-1]], out=whole[at]), parts, least=1)
     return product
+
+
+def _in_stretches(lhs: Array, rhs: Array) -> Array:
+    """A product of many terms, whose partial sums are added in f64."""
+    spans = (slice(at, at + _MOST_TERMS) for at in range(0, lhs.shape[-1], _MOST_TERMS))
+    partial = (_matmul(lhs[..., span], rhs[..., span, :]) for span in spans)
+    total = next(partial).astype(np.promote_types(lhs.dtype, np.float64))
+    for each in partial:
+        total += each
+    return total.astype(lhs.dtype)
 
 
 def _complex_matmul(lhs: Array, rhs: Array) -> Array:

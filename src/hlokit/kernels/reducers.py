@@ -13,7 +13,7 @@ from hlokit.ir.element_type import ElementType
 from hlokit.ir.shape import Shape
 from hlokit.ir.value import Array, Value
 from hlokit.kernels.conversion import convert
-from hlokit.kernels.elementwise import ufunc_of
+from hlokit.kernels.elementwise import Ufunc, ufunc_of
 from hlokit.kernels.lifting import Lifted, lift_leaves, lift_trace
 from hlokit.kernels.numbers import limits, working_type
 from hlokit.kernels.registry import Called
@@ -27,7 +27,7 @@ _ORDER_ONLY = frozenset("and compare maximum minimum not or parameter select xor
 class Monoid(NamedTuple):
     """A reducer that is one of NumPy's own, which may take elements in any order and grouping."""
 
-    ufunc: np.ufunc
+    ufunc: Ufunc
     element_type: ElementType  # that it accumulates in
 
     @property
@@ -166,7 +166,7 @@ def monoid_of(result: Term, first: Term, second: Term) -> Monoid | None:
 
 def _monoid(opcode: str, element_type: ElementType) -> Monoid | None:
     ufunc = ufunc_of(opcode, element_type) if opcode in _MONOIDS else None
-    if ufunc is None or (element_type.is_complex and ufunc.identity is None):
+    if ufunc is None or (element_type.is_complex and opcode != "add"):
         return None
     return Monoid(ufunc, working_type(element_type))
 

@@ -10,7 +10,7 @@ from hlokit.backends.builtin.native.loops import evaluated
 from hlokit.backends.builtin.native.rules import covers_elementwise
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
-from hlokit.kernels.reducers import Monoid, Reducer
+from hlokit.kernels.reducers import Reducer
 from hlokit.kernels.registry import Called
 from hlokit.kernels.scalar_graph import Term, terms_of
 
@@ -20,13 +20,6 @@ _MOST_TERMS = 64
 def reducer_of(instruction: Instruction) -> Reducer:
     """The NumPy tier's own analysis, so that both tiers regroup and widen the same folds."""
     return Reducer(Called(instruction["to_apply"]))
-
-
-def monoids_of(reducer: Reducer) -> list[Monoid] | None:
-    """Where each is an op on real numbers, or acts on each part of complex ones."""
-    found = reducer.monoids or ()
-    is_mixing = any(each.element_type.is_complex and each.opcode != "add" for each in found)
-    return None if is_mixing else reducer.monoids
 
 
 def is_covered(reducer: Reducer) -> bool:

@@ -53,7 +53,7 @@ def _elementwise(block: Block, instruction: Instruction, *operands: Tree) -> Tre
     if opcode in _FORMULAS:
         return converted(block, _FORMULAS[opcode](*operands), to)
     ufunc = ufunc_of(opcode, to)
-    assert ufunc is not None
+    assert isinstance(ufunc, np.ufunc)
     return _through(ufunc, *operands)
 
 

@@ -164,11 +164,6 @@ def _reduce_precision(
     return _narrowed(x.test("uno", x).choose(x if mantissa_bits else math.inf, result), source)
 
 
-def _extreme(predicate: str) -> _Function:
-    """Keeps NaN. The inner choice is one instruction on x86."""
-    return lambda x, y: x.test("uno", x).choose(x, x.test(predicate, y).choose(x, y))
-
-
 def _intrinsic(name: str, flag: str = "") -> _Function:
     return lambda x, *others: x.intrinsic(name, *others, flag=flag)
 
@@ -294,8 +289,8 @@ _FLOAT: dict[str, _Function] = {
     "log-plus-one": transcendental.log1p,
     "log2": lambda x: transcendental.log(x, 2),
     "logistic": lambda x: x.like(1) / (transcendental.exp(-x) + 1),
-    "maximum": _extreme("ogt"),
-    "minimum": _extreme("olt"),
+    "maximum": _intrinsic("maximum"),
+    "minimum": _intrinsic("minimum"),
     "round-nearest-afz": _intrinsic("round"),
     "round-nearest-even": _intrinsic("rint"),
     "rsqrt": lambda x: x.like(1) / x.intrinsic("sqrt"),

@@ -29,6 +29,7 @@ _A_STEP = 1.5e-6
 _A_NATIVE_CALL = 6e-6
 _AN_ELEMENT = 0.3e-9  # what NumPy takes beyond native code, in types that it has loops for
 _A_NARROW_ELEMENT = 1.5e-9  # and in the 16-bit floats, which it widens and rounds
+_A_COMPLEX_PRODUCT = 3e-9  # which it takes apart, so that nothing is fused
 _SHARE_SAVED = 0.7  # of a loop's time, where its arrays are large and native code gains least
 _HASTE = 0.5  # of those times, that a loop takes to compile for one run
 _LEAST_SAMPLE = 0.002  # of a loop's time, before its pace is believed
@@ -59,6 +60,8 @@ def estimate(
             source = instruction.operands[0].shape
             narrow = source.element_type.bits == 16 or shape.element_type.bits == 16
             each_element = _A_NARROW_ELEMENT if narrow else _AN_ELEMENT
+            if op.opcode == "multiply" and shape.element_type.is_complex:
+                each_element = _A_COMPLEX_PRODUCT
             sizes = (each.shape.size for each in (instruction, *instruction.operands))
             saving += _A_STEP + max(sizes) * each_element
             parts = _COMPLEX if shape.element_type.is_complex else 1

@@ -88,7 +88,7 @@ def folded(
 ) -> Tree:
     """`line_up(array, filling)` puts each element's `length` inputs next to each other."""
     reducer = combiners.reducer_of(instruction)
-    monoids = combiners.monoids_of(reducer)
+    monoids = reducer.monoids
     types = [each.element_type for each in monoids or ()] or reducer.types
     operands = [converted(block, *each) for each in zip(operands, types * 2)]
     initials = operands[reducer.count :]
@@ -115,7 +115,7 @@ def folded(
 def covers_fold(instruction: Instruction, length: int) -> bool:
     """Whether one nest can do it."""
     reducer = combiners.reducer_of(instruction)
-    if combiners.monoids_of(reducer):
+    if reducer.monoids:
         return True
     # NumPy folds a long run in pairs, which only an associative reducer cannot tell from our order.
     return combiners.is_covered(reducer) and (

@@ -54,7 +54,7 @@ def _combined(
         pair = converted(block, x, to), converted(block, new, to)
         return each_node(lambda old, part: block.update(old, part, with_combiner, starts), *pair)
 
-    monoids = combiners.monoids_of(reducer)
+    monoids = reducer.monoids
     is_plain = reducer.count == 1 and combiners.is_covered(reducer)
     if monoids and (may_meet or not is_plain):  # updates that meet add up in at least 32 bits
         results = []

@@ -104,7 +104,7 @@ def _covers_fold(instruction: Instruction) -> bool:
     if _running_direction(instruction) or not _is_narrow(instruction):
         return False
     # Only a monoid has a value that changes nothing, with which to pad.
-    if _is_padded(instruction) and not combiners.monoids_of(combiners.reducer_of(instruction)):
+    if _is_padded(instruction) and not combiners.reducer_of(instruction).monoids:
         return False
     return _can_line_up(instruction) and covers_fold(instruction, _length(instruction))
 
@@ -130,7 +130,7 @@ def _covers_running(instruction: Instruction) -> bool:
 def _running_totals(block: Block, instruction: Instruction, callee: Callee, *given: Tree) -> Tree:
     count, sizes, combine = len(given) // 2, _around(instruction), lifted(callee)
     backwards = _running_direction(instruction) != slice(None)
-    if monoids := combiners.monoids_of(combiners.reducer_of(instruction)):
+    if monoids := combiners.reducer_of(instruction).monoids:
         parts = zip(monoids, given, given[count:])
         return packed(instruction, [accumulated(block, *each, sizes, backwards) for each in parts])
 
