@@ -16,7 +16,7 @@ PUBLIC = {
         Backend Builder BuiltinBackend Computation EditError ElementType HloError HloWarning
         Instruction Layout Literal Module Observer ParseError Pattern PrintOptions RunError
         RunOptions RunTimeoutError Shape Snapshot TOKEN VerifyError XlaBackend XlaCrashError
-        compile compile_for
+        compile compile_for with_sizes
         fake_arguments from_proto join_results load load_snapshot parse parse_shape
         register_custom_call register_jax_pass run run_devices save split_arguments
         structurally_equal to_proto to_text verify

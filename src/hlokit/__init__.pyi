@@ -28,6 +28,7 @@ from .formats.loading import load_snapshots as load_snapshots
 from .formats.proto.modules import from_proto as from_proto
 from .formats.proto.modules import to_proto as to_proto
 from .formats.saving import save as save
+from .formats.sizing import with_sizes as with_sizes
 from .formats.text.parser import parse as parse
 from .formats.text.parser import parse_shape as parse_shape
 from .formats.text.print_options import PrintOptions as PrintOptions

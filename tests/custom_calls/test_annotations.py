@@ -30,3 +30,8 @@ def test_some_give_nothing():
 def test_an_annotation_cannot_change_the_shape():
     with pytest.raises(hlokit.RunError, match=r"declared f32\[3\]"):
         call("Sharding", "f32[3]", X)
+
+
+@pytest.mark.parametrize("target", ["tt.mark_argument", "tt.sharding_constraint"])
+def test_tenstorrent_markers_hand_on_their_operand(target):
+    assert call(target, "s32[2]", np.int32([3, 4])).tolist() == [3, 4]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hlokit
-from support.custom_calls import call
+from support.custom_calls import GEMM_CONFIG, call
 
 A, B, C = np.random.default_rng(0).normal(size=(3, 3, 3)).astype(np.float32)
 BIAS = np.array([1, -2, 3], np.float32)
@@ -184,3 +184,9 @@ def test_triangular_solve():
 def test_only_bytes_are_taken_for_a_workspace():
     with pytest.raises(hlokit.RunError, match=r"it gives no result of f32\[3,3\]"):
         matmul("(f32[3,3], f32[3,3])", A, B)
+
+
+def test_a_bias_of_rank_0_is_added_everywhere():
+    operands = np.float32([[1, 2], [3, 4]]), np.float32([1, 1]), np.float32(10)
+    config = GEMM_CONFIG.replace('"alpha_real"', '"epilogue": "BIAS", "alpha_real"')
+    assert call("__cublas$lt$matmul", "f32[2]", *operands, attributes=config).tolist() == [13, 17]

@@ -54,3 +54,20 @@ def test_solving():
     assert actual.tolist() == [1, 2]
     with pytest.raises(hlokit.RunError, match="failed"):
         call("cusolver_csrlsvqr_ffi", "f32[2]", values, np.int32([0, 1, 70]), starts, x)
+
+
+@pytest.mark.parametrize("x", [np.float32([1, 10]), np.float32([[1, 2], [10, 20]])])
+def test_the_product_on_a_cpu(x):
+    matrix = np.float32([[1, 0], [0, 0], [2, 3]])
+    held = np.float32([1, 2, 3, 7]), np.int32([0, 1, 1, 3]), np.int32([0, 0, 1, 2])  # one is spare
+    shape = f"f32{list((matrix @ x).shape)}"
+    np.testing.assert_array_equal(call("cpu_csr_sparse_dense_ffi", shape, *held, x), matrix @ x)
+
+
+def test_xla_runs_the_product_on_a_cpu():
+    jax = pytest.importorskip("jax")
+    from jax.experimental.sparse import BCSR
+
+    matrix = BCSR.fromdense(jax.numpy.float32([[1, 0], [2, 3]]))
+    snapshot = hlokit.jax.capture(lambda m, x: m @ x, matrix, np.float32([1, 10]))
+    assert hlokit.run(snapshot, backend="xla").tolist() == [1, 32]

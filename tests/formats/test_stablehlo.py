@@ -124,3 +124,111 @@ def test_the_one_public_function_need_not_be_main(tmp_path):
       }
     }""")
     assert hlokit.run(hlokit.load(path), np.float32(3)) == -6
+
+
+def main(signature: str, body: str, after: str = "") -> hlokit.Module:
+    return hlokit.parse(f"func.func @main{signature} {{\n{body}\n}}\n{after}")
+
+
+def test_attributes_of_unknown_dialects_are_passed_over():
+    module = hlokit.parse("""#chip = #acme.chip<rows = 8>
+      module attributes {acme.chips = [#chip]} {
+        func.func @main(%x: tensor<2xf32> {acme.role = #acme.role<weight>})
+            -> (tensor<2xf32> {acme.role = #acme<out>, jax.result_info = "y"}) {
+          %0 = stablehlo.negate %x {acme.plan = {on = #chip, as = !acme.tile}} : tensor<2xf32>
+          return %0 : tensor<2xf32>
+        }
+      }""")
+    assert hlokit.run(module, [1, 2]).tolist() == [-1, -2]
+
+
+def test_an_op_of_an_unknown_dialect_is_pointed_at():
+    body = '%0 = "acme.fold"() : () -> tensor<f32>\nreturn %0 : tensor<f32>'
+    with pytest.raises(hlokit.ParseError, match=r"acme\.fold") as caught:
+        main("() -> tensor<f32>", body)
+    assert caught.value.line == 2
+
+
+@pytest.mark.parametrize(
+    ("data", "size", "ones"),
+    [
+        ("0580", "16x", [0, 2, 15]),
+        ("05", "2x2x", [0, 2]),
+        ("0001", "3x3x", [8]),
+        ("FF", "20x", range(20)),
+        ("010001", "3x", [0, 2]),
+        ("01", "", [0]),
+    ],
+)
+def test_a_constant_of_bits_may_be_packed(data, size, ones):
+    kind = f"tensor<{size}i1>"
+    body = f'%0 = stablehlo.constant dense<"0x{data}"> : {kind}\nreturn %0 : {kind}'
+    assert np.flatnonzero(hlokit.run(main(f"() -> {kind}", body))).tolist() == list(ones)
+
+
+RESOURCES = """
+  %a = stablehlo.constant {} : tensor<2xf32>
+  %b = stablehlo.constant {} : tensor<2xf32>
+  %0 = stablehlo.subtract %a, %b : tensor<2xf32>
+  return %0 : tensor<2xf32>"""
+
+
+def test_a_resource_gives_its_data():
+    blobs = """{-# dialect_resources: { builtin: {
+      torch_tensor_2_torch.float32: "0x040000000000803f00000040",
+      "a b": "0x400000000000004100008040" } } #-}"""
+    body = RESOURCES.format("dense_resource<torch_tensor_2_torch.float32>", 'dense_resource<"a b">')
+    assert hlokit.run(main("() -> tensor<2xf32>", body, blobs)).tolist() == [-7, -2]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "dense_resource<__elided__>",
+        "dense_resource<w>",
+        'opaque<"elided_large_const", "0xDEADBEEF">',
+    ],
+)
+def test_a_resource_with_no_data_is_an_elided_constant(value):
+    module = main("() -> tensor<2xf32>", RESOURCES.format(value, value))
+    with pytest.raises(hlokit.RunError, match="leaves out the data"):
+        hlokit.run(module)
+    assert hlokit.run(module, options=hlokit.RunOptions(fake_constants=True)).all()
+
+
+def quantized(x, scale, zero=0, low=-128, high=127):
+    return (np.rint(np.clip(x / scale + zero, low, high)) - zero) * scale
+
+
+X = np.float32([[0.26, -1.1], [3.0, 100.0]])
+Q, R = (f"tensor<2x2x!quant.uniform<{e}>>" for e in ("i8:f32, 0.25:3", "i8:f32, 0.5:-8"))
+AXIS, F = "tensor<2x2x!quant.uniform<i8:f32:1, {0.25, 2.0}>>", "tensor<2x2xf32>"
+NARROW = "tensor<2x2x!quant.uniform<u8<0:15>:f32, 0.5:2>>"
+XQ, SUMMED = quantized(X, 0.25, 3), "contracting_dims = [1] x [0]"
+
+
+@pytest.mark.parametrize(
+    ("op", "kind", "expected"),
+    [
+        (f"uniform_quantize %q : ({Q})", R, quantized(XQ, 0.5, -8)),
+        (f"uniform_quantize %x : ({F})", AXIS, quantized(X, np.float32([0.25, 2]))),
+        (f"uniform_quantize %x : ({F})", NARROW, quantized(X, 0.5, 2, 0, 15)),
+        (f"add %q, %q : ({Q}, {Q})", R, quantized(XQ + XQ, 0.5, -8)),
+        (f"tanh %q : ({Q})", R, quantized(np.tanh(XQ), 0.5, -8)),
+        (f"transpose %q, dims = [1, 0] : ({Q})", Q, XQ.T),
+        (
+            f"dot_general %q, %w, {SUMMED} : ({Q}, {AXIS})",
+            R,
+            quantized(XQ @ [[1, 2], [0, -2]], 0.5, -8),
+        ),
+        (f"dot_general %x, %w, {SUMMED} : ({F}, {AXIS})", F, X @ [[1, 2], [0, -2]]),
+    ],
+)
+def test_quantized_types_compute_as_the_specification_says(op, kind, expected):
+    last = "convert" if kind == F else "uniform_dequantize"
+    body = f"""%q = stablehlo.uniform_quantize %x : ({F}) -> {Q}
+      %w = stablehlo.constant() {{value = dense<[[4, 1], [0, -1]]> : tensor<2x2xi8>}} : () -> {AXIS}
+      %r = stablehlo.{op} -> {kind}
+      %y = stablehlo.{last} %r : ({kind}) -> {F}
+      return %y : {F}"""
+    np.testing.assert_allclose(hlokit.run(main(f"(%x: {F}) -> {F}", body), X), expected, 1e-6)

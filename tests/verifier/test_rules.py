@@ -27,6 +27,12 @@ def negation(header):
     return module_text("r = f32[2] negate(<f32[2]>)", header=header)
 
 
+def on_mesh(mesh, axis):
+    sharding = rf'xla.sdy.sharding="#sdy.sharding<@{mesh}, [{{\"{axis}\"}}]>"'
+    meshes = r'frontend_attributes={xla.sdy.meshes={mesh = #sdy.mesh<["x"=2]>}}'
+    return module_text(f"r = abs(<f32[4]>), frontend_attributes={{{sharding}}}", header=meshes)
+
+
 def sharded_loop(outside, inside):
     line = f"while(<f32[2]>), condition=never, body=f, sharding={{{outside}}}"
     return with_body(line, f"n = f32[2] negate(a), sharding={{{inside}}}")
@@ -106,6 +112,8 @@ BROKEN = [
         module_text("r = abs(<f32[4]>), sharding={devices=[2]0,1}", header="num_partitions=4"),
     ),
     ("sharding-agreement", sharded_loop("devices=[2]<=[2]", "devices=[2]1,0")),
+    ("shardy-mesh", on_mesh("grid", "x")),
+    ("shardy-mesh", on_mesh("mesh", "y")),
     ("buffer", module_text(PIN + IN_PLACE, f"r = {UNPIN}{IN_PLACE}", f"s = {UNPIN}{IN_PLACE}")),
     ("buffer", module_text("p = b(f32[2]) parameter(0)")),
     ("entry-layout", negation("entry_computation_layout={()->f32[2]{0}}")),
@@ -194,6 +202,10 @@ def test_mixed_precision(line):
     text = module_text(f"r = {line}")
     assert rules_broken(text) == ["mixed-precision"]
     assert rules_broken(text, allow_mixed_precision=True) == []
+
+
+def test_a_sharding_on_a_mesh_of_the_module():
+    assert rules_broken(on_mesh("mesh", "x")) == []
 
 
 def test_a_value_that_is_handed_on_keeps_its_precision():

@@ -72,7 +72,8 @@ def command(
     refuse_overwriting(output, file, "what is cut away")
     case = reading.snapshot(file)
     if settings.inputs or case.arguments:
-        case = Snapshot(case.module, settings.arguments_for(case))
+        arguments = settings.arguments_for(case)
+        case = Snapshot(case.module, arguments)
     saved = ""
     with status_line() as show:
 

@@ -254,8 +254,9 @@ class _Request:
             problem.show()
 
     def _run(self, snapshot: Snapshot, outcome: Outcome) -> ReplayReport:
-        module, settings, document = snapshot.module, self.settings, outcome.document
+        settings, document = self.settings, outcome.document
         inputs = settings.inputs_for(snapshot, quiet=self.as_table or self.is_brief)
+        module = snapshot.module
         outcome.is_fake = inputs.origin == "fake"
         if self.output:
             _check_output(self.output, snapshot, inputs)

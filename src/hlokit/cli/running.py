@@ -19,7 +19,7 @@ from hlokit.errors import HloError
 from hlokit.formats.saving import holds_data
 from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Value
-from hlokit.replay.inputs import Inputs, choose_inputs
+from hlokit.replay.inputs import Inputs, choose_inputs, sized_for
 from hlokit.replay.running import BACKENDS, backend_named
 
 BACKEND = click.Choice(BACKENDS)
@@ -74,7 +74,8 @@ class Settings:
         )
 
     def inputs_for(self, snapshot: Snapshot, *, quiet: bool = False) -> Inputs:
-        """Says so if they are fake."""
+        """Says so if they are fake. They also fix the snapshot's symbolic dimensions."""
+        snapshot.module = sized_for(snapshot, self.inputs).module
         inputs = choose_inputs(
             snapshot,
             self.inputs,

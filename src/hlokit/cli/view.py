@@ -86,7 +86,7 @@ def command(
         colors = diff(reading.beside(old, file).module(old), module)
     elif color in ("nan", "precision"):
         inputs = settings.inputs_for_one(snapshot)
-        (arguments,) = inputs.devices
+        module, (arguments,) = snapshot.module, inputs.devices
         if inputs.origin == "fake":
             remark = f"The arguments were fake data (--seed {settings.seed})."
         if color == "precision":

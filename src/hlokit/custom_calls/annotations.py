@@ -34,6 +34,16 @@ def hand_on(b: Expander, call: Instruction, *operands: Instruction) -> Instructi
     return b.tuple(*operands) if shape.tuple_shapes else b.tuple()
 
 
+# Tenstorrent's other targets, such as its attention, do compute.
+declare(
+    *("tt.mark", "tt.mark_argument", "tt.sharding_constraint", "tt.weight_dtype_override"),
+    expand=hand_on,
+    annotation=True,
+    any_float=True,
+    platform="tt",
+)
+
+
 @expands("AllocateBuffer", needs_chip=True, any_float=True)
 @expands("CreateBuffer", "NopReturnToken", any_float=True)
 def _uninitialized(b: Expander, call: Instruction, *operands: Instruction) -> Sequence[Instruction]:

@@ -208,6 +208,8 @@ def _spread(b: Expander, c: Instruction, shape: Shape) -> Instruction:
 
 def _spread_bias(b: Expander, bias: Instruction, shape: Shape) -> Instruction:
     """The bias runs along the result's memory, so the layout says which dimensions it covers."""
+    if not bias.shape.rank:
+        return b.broadcast(bias, dimensions=(), shape=shape.dimensions)
     if bias.shape.rank == 1 and shape.rank:
         # XLA pads a product to suit the hardware, but not its bias, and slices the padding off.
         missing = shape.dimensions[shape.major_to_minor[-1]] - bias.shape.size

@@ -37,7 +37,7 @@ _TRSM_OPTIONS: dict[str, dict[int, Any]] = {
 
 
 def _targets(*names: str, also: Sequence[str] = ("",)) -> Callable[[Any], Any]:
-    spellings = itertools.product(("cu", "hip"), names, also)
+    spellings = itertools.product(("cu", "hip", "oneapi"), names, also)
     return expands(*map("".join, spellings), platform="gpu")
 
 

@@ -1,4 +1,4 @@
-"""cuSPARSE's products and conversions, as `jax.experimental.sparse` calls them.
+"""The products and conversions that `jax.experimental.sparse` calls, most of them cuSPARSE's.
 
 A matrix is its values and two vectors of indices. In COO those are the rows and the columns. In
 CSR they are the columns, and where each row starts.
@@ -14,7 +14,7 @@ from collections.abc import Callable
 from hlokit.custom_calls.config import read_config
 from hlokit.custom_calls.expansion import Expander, result_shapes
 from hlokit.custom_calls.gpu_arithmetic import widened
-from hlokit.custom_calls.targets import Function, declare, kernel
+from hlokit.custom_calls.targets import Function, declare, expands, kernel
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Shape
@@ -23,6 +23,7 @@ from hlokit.ir.value import Array
 
 # Whether each operation of cuSPARSE, and then of hipSPARSE, transposes.
 _TRANSPOSES = {0: False, 1: True, 111: False, 112: True}
+_OF_CPU = "cpu_csr_sparse_dense_ffi"
 
 
 def _multiply(
@@ -37,7 +38,8 @@ def _multiply(
     shape = result_shapes(call)[0]
     rows, columns = _coordinates(is_csr, b, first, second)
     is_held = b.compare(rows, second.shape.size - 1, "LT") if is_csr else None
-    if _is_transposed(call, x.shape.dimensions[0], shape.dimensions[0]):
+    is_of_gpu = call["custom_call_target"] != _OF_CPU
+    if is_of_gpu and _is_transposed(call, x.shape.dimensions[0], shape.dimensions[0]):
         rows, columns = columns, rows
     taken = b.gather(
         *(widened(b, x), columns),
@@ -52,6 +54,18 @@ def _multiply(
         terms = b.select(b.spread(is_held, terms, [0]), terms, 0)
     total = _add_at(b, shape.dimensions, rows, terms)
     return b.with_workspaces(call, [b.cast(total, shape.element_type)])
+
+
+@expands(_OF_CPU, any_float=True)
+def _multiply_on_cpu(
+    b: Expander,
+    call: Instruction,
+    values: Instruction,
+    starts: Instruction,
+    columns: Instruction,
+    x: Instruction,
+) -> list[Instruction]:
+    return _multiply(True, b, call, values, columns, starts, x)
 
 
 def _to_dense(

@@ -12,7 +12,7 @@ from hlokit.ir.value import Array
 
 @expands(
     *("cu_threefry2x32", "cu_threefry2x32_ffi", "hip_threefry2x32", "hip_threefry2x32_ffi"),
-    "cuda_threefry2x32",
+    *("cuda_threefry2x32", "oneapi_threefry2x32_ffi"),
     platform="gpu",
 )
 def _threefry(b: Expander, call: Instruction, *operands: Instruction) -> list[Instruction]:
@@ -77,3 +77,43 @@ def _read_fft_descriptor(data: bytes) -> tuple[tuple[int, ...], bool]:
     (count,) = struct.unpack_from("<I", data, vector)
     forward = bool(fields[4] and data[table + fields[4]])
     return struct.unpack_from(f"<{count}I", data, vector + 4), forward
+
+
+@kernel("tridiagonal_solve_perturbed_ffi", any_float=True)
+@kernel("cu_tridiagonal_solve_perturbed", "hip_tridiagonal_solve_perturbed", on_host=True)
+def _perturbed_solve(call: Instruction) -> Function:
+    """For inverse iteration, whose systems are singular on purpose."""
+    import numpy as np
+
+    def solve(below: Array, diagonal: Array, above: Array, sides: Array) -> Array:
+        solution = np.empty(sides.shape, sides.dtype)
+        for at in np.ndindex(sides.shape[:-2] if sides.size else 0):
+            solution[at] = _solve_singular(below[at][1:], diagonal[at], above[at][:-1], sides[at])
+        return solution
+
+    return solve
+
+
+def _solve_singular(below: Array, diagonal: Array, above: Array, sides: Array) -> Array:
+    """Pivots too small to divide by grow by one rounding step of the largest factor."""
+    import numpy as np
+    from scipy.linalg import get_lapack_funcs
+
+    factor, substitute = get_lapack_funcs(("gttrf", "gttrs"), [diagonal])
+    count, limits = len(diagonal), np.finfo(diagonal.dtype)
+    # SciPy wants three rows or more, so two are added that touch no other.
+    lower, pivots, *upper, order, _ = factor(*(np.pad(e, (0, 2)) for e in (below, diagonal, above)))
+    step = max(limits.eps * max(abs(each).max() for each in (pivots, *upper)), limits.tiny)
+    pivots[count:], sides = 1, np.pad(sides, ((0, 2), (0, 0)))
+    for least in (limits.tiny, step):
+        pivots += np.where(abs(pivots) < least, np.copysign(step, pivots.real), 0)
+        solution: Array = substitute(lower, pivots, *upper, order, sides)[0][:count]
+        if np.isfinite(solution).all():
+            break
+    return solution
+
+
+@expands("fused", platform="gpu", any_float=True)
+def _fused(b: Expander, call: Instruction, *operands: Instruction) -> Instruction:
+    (body,) = call["called_computations"]
+    return b.call(*operands, to_apply=body)

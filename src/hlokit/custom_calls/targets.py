@@ -26,7 +26,8 @@ class Target(NamedTuple):
     annotation: bool = False  # it instructs the compiler, and hands on its operands
     edge: Literal["entrance", "exit"] | None = None  # of a manual computation
     callback: bool = False  # into the Python process that made the dump
-    platform: Literal["gpu", "tpu", "neuron"] | None = None  # where alone XLA can run it
+    platform: Literal["gpu", "tpu", "neuron", "tt"] | None = None  # where alone XLA can run it
+    on_host: bool = False  # XLA lacks it, so that backend calls our kernel
     needs_chip: bool = False  # XLA can run it on any platform but the CPU
     internal: bool = False  # only the passes of that platform's compiler may write it
     looks_back: bool = False  # its expansion depends on what made its operands
@@ -38,7 +39,7 @@ class Target(NamedTuple):
 _LIBRARIES = (
     *("annotations", "top_k", "lapack", "cublas", "cudnn_convolution", "jax_kernels"),
     *("cudnn_attention", "cudnn_norm", "cusolver", "cusparse", "cub", "block_scaling"),
-    *("pytorch_xla", "neuron"),
+    *("pytorch_xla", "neuron", "checks", "dynamic_windows"),
     *("tpu", "tpu_linear_algebra"),
 )
 _UNKNOWN = Target()

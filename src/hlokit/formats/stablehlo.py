@@ -2,71 +2,103 @@
 
 from __future__ import annotations
 
-import io
 import re
 import threading
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from hlokit.errors import HloError, ParseError, RunError, shorten
+from hlokit.errors import HloError, ParseError
+from hlokit.formats.mlir.spellings import respelled
 from hlokit.formats.proto.envelopes import Envelope
 from hlokit.formats.proto.modules import decode_module, to_proto
 from hlokit.ir.instruction import Instruction
+from hlokit.ir.literal import Literal
 from hlokit.ir.module import Module, set_output_paths
 from hlokit.ir.shape import Layout, Shape
 from hlokit.ir.sweep import sweep
+from hlokit.ir.symbolic import symbolic_text
 from hlokit.isolation import Worker, require_jaxlib
+from hlokit.ops import OPS
+
+COUNTS = {"num_partitions": "mhlo.num_partitions", "replica_count": "mhlo.num_replicas"}
+ELIDED = "hlokit.elided"  # the target of a call that stands for a constant with no data
 
 _BYTECODE = b"ML\xefR"
 _TIMEOUT = 600
-_POSITION = re.compile(r'error: "?-"?:(\d+):(\d+): (.*)')
-_COUNTS = {"num_partitions": "mhlo.num_partitions", "replica_count": "mhlo.num_replicas"}
+_POSITION = re.compile(r'(?:error: "?-"?|loc\("-"):(\d+):(\d+)\)?: (.*)')
 _own = threading.local()
-_Converted = tuple[bytes, dict[str, int], list[str | None]]  # the proto, counts, outputs' paths
 
 
-def from_stablehlo(data: bytes, file: str | None = None) -> Module:
-    """The module of StableHLO text, MLIR bytecode or a portable artifact."""
+class Converted(NamedTuple):
+    proto: bytes
+    counts: dict[str, int]
+    output_paths: list[str | None]
+
+
+def from_stablehlo(
+    data: bytes, file: str | None = None, sizes: Sequence[Sequence[int]] | None = None
+) -> Module:
+    """The module of StableHLO text, MLIR bytecode or a portable artifact. `sizes`, those of each
+    argument, fix its symbolic dimensions."""
+    require_jaxlib("reading StableHLO")
+    is_text = not data.startswith(_BYTECODE)
+    request = (respelled(data) if is_text else data, sizes)
     try:
-        converted: _Converted = _convert("_to_hlo", data, doing="reading StableHLO")
-    except RunError as error:
-        if not (found := _POSITION.search(error.message)) or data.startswith(_BYTECODE):
+        converted = _convert("to_hlo", *request, doing="reading StableHLO")
+    except HloError as error:
+        if not (is_text and sizes is None and (found := _POSITION.search(error.message))):
             raise ParseError(error.message, file=file) from None
         line, column = int(found[1]), int(found[2])
         shown = b"".join(data.splitlines()[line - 1 : line]).decode(errors="replace")
         raise ParseError(found[3], file=file, line=line, column=column, source_line=shown) from None
-    except HloError as error:
-        raise HloError(error.message, file=file) from None
-    return _module(*converted, file)
+    return _module(converted, file)
 
 
 def from_program(program: Any) -> Module:
     """The module of an `mlir.ir.Module` that JAX made, and which is therefore safe to convert in
     this process."""
-    return _module(*_converted(program), None)
+    from hlokit.formats.mlir.conversion import converted
+
+    return _module(converted(program), None)
 
 
 def to_program(module: Module, context: Any) -> Any:
     """The way back, for a module that XLA is about to compile in this process."""
     from jaxlib.mlir import ir
 
+    from hlokit.formats.mlir.conversion import stablehlo_of_proto
+
     return ir.Module.parse(stablehlo_of_proto(*_request(module), True, False), context)
 
 
-def _module(
-    proto: bytes, counts: dict[str, int], paths: list[str | None], file: str | None
-) -> Module:
-    module = decode_module(memoryview(proto), Envelope.MODULE, file, legacy=False, lenient=False)
-    for name, count in counts.items():
+def _module(converted: Converted, file: str | None) -> Module:
+    proto = memoryview(converted.proto)
+    module = decode_module(proto, Envelope.MODULE, file, legacy=False, lenient=False)
+    for name, count in converted.counts.items():
         module[name] = count if count > 1 else None
-    set_output_paths(module, paths)
+    set_output_paths(module, converted.output_paths)
+    if ELIDED.encode() in converted.proto:
+        for computation in module.computations:
+            sweep(computation, _as_elided_constant)
     return module
+
+
+def _as_elided_constant(call: Instruction) -> Instruction | None:
+    if call.attributes.get("custom_call_target") != ELIDED:
+        return None
+    literal = {"literal": Literal.elided(call.shape)}
+    return Instruction("constant", OPS["constant"], call.shape, (), literal, call.metadata)
 
 
 def to_stablehlo(module: Module, *, bytecode: bool = False, locations: bool = True) -> bytes:
     """Refuses a module that StableHLO cannot say, where jaxlib would drop a part of it."""
-    request = (*_request(module), bytecode, locations)
+    request: tuple[Any, ...]
+    if text := symbolic_text(module):
+        request = ("rewritten", text)
+    else:
+        request = ("stablehlo_of_proto", *_request(module))
     try:
-        return bytes(_convert("stablehlo_of_proto", *request, doing="writing StableHLO"))
+        return bytes(_convert(*request, bytecode, locations, doing="writing StableHLO"))
     except HloError as error:
         raise HloError(error.message, file=module.source.file) from None
 
@@ -88,7 +120,7 @@ def _request(module: Module) -> tuple[bytes, dict[str, int]]:
     for computation in module.computations:
         sweep(computation, lambda each: each.operands[0] if _does_nothing(each) else None)
     keep_shardy(module)
-    return to_proto(module), {name: module[name] for name in _COUNTS}
+    return to_proto(module), {name: module[name] for name in COUNTS}
 
 
 def _does_nothing(instruction: Instruction) -> bool:
@@ -135,111 +167,5 @@ def _convert(function: str, *arguments: Any, doing: str) -> Any:
     require_jaxlib(doing)
     if not hasattr(_own, "worker") or not _own.worker.alive:
         _own.worker = Worker({"JAX_PLATFORMS": "cpu"})
-    return _own.worker.call(f"{__name__}:{function}", *arguments, doing=doing, timeout=_TIMEOUT)
-
-
-# The rest runs where jaxlib is.
-
-
-def _context() -> Any:
-    from jax.interpreters.mlir import make_ir_context
-
-    return make_ir_context()
-
-
-def _to_hlo(data: bytes) -> _Converted:
-    from jaxlib import _jax
-    from jaxlib.mlir import ir
-
-    with _context() as context:
-        program = ir.Module.parse(data)
-        if any(each.operation.name.startswith("vhlo.") for each in program.body.operations):
-            program = _jax.mlir.deserialize_portable_artifact(data, context)
-        _name_main(program)
-        return _converted(program)
-
-
-def _name_main(program: Any) -> None:
-    """XLA converts only `main`, but an exported model's one public function has its own name."""
-    from jaxlib.mlir import ir
-
-    functions = [each for each in program.body.operations if each.operation.name == "func.func"]
-    stated = [{name: each.attributes[name] for name in each.attributes} for each in functions]
-    if not functions or any(each["sym_name"].value == "main" for each in stated):
-        return
-    public = {
-        each["sym_name"].value: function
-        for function, each in zip(functions, stated)
-        if "sym_visibility" not in each or each["sym_visibility"].value == "public"
-    }
-    if len(public) != 1:
-        found = f"several are public: {shorten(', '.join(public))}" if public else "none is public"
-        raise HloError(f"no function is called main, and {found}; rename the one to read")
-    [(name, function)] = public.items()
-    for each in functions:
-        ir.SymbolTable.replace_all_symbol_uses(name, "main", each)
-    ir.SymbolTable.set_symbol_name(function, "main")
-
-
-def _converted(program: Any) -> _Converted:
-    from jaxlib import _jax
-
-    stated = program.operation.attributes
-    counts = {ours: stated[theirs].value for ours, theirs in _COUNTS.items() if theirs in stated}
-    code = _serialize(program, bytecode=True)
-    computation = _jax.mlir.mlir_module_to_xla_computation(code, return_tuple=False)
-    return computation.as_serialized_hlo_module_proto(), counts, _output_paths(program)
-
-
-def _output_paths(program: Any) -> list[str | None]:
-    """JAX writes them on the results of `main`, and the conversion drops them."""
-    for each in program.body.operations:
-        stated = {name: each.attributes[name] for name in each.attributes}
-        if each.operation.name == "func.func" and stated["sym_name"].value == "main":
-            results = zip(each.type.results, stated.get("res_attrs", ()))
-            return [
-                str(result["jax.result_info"].value) if "jax.result_info" in result else None
-                for kind, result in results
-                if str(kind).startswith("tensor")
-            ]
-    return []
-
-
-def stablehlo_of_proto(
-    proto: bytes, counts: dict[str, int], bytecode: bool, locations: bool
-) -> bytes:
-    from jaxlib import _jax
-    from jaxlib.mlir import ir
-
-    with _context():
-        program = ir.Module.parse(_jax.mlir.hlo_to_stablehlo(proto))
-        if foreign := _foreign_ops(program):  # those that it can, this makes custom calls of
-            try:
-                code = _jax.mlir.mhlo_to_stablehlo(_serialize(program, bytecode=True))
-            except _jax.JaxRuntimeError:
-                raise HloError(f"StableHLO lacks an op among {', '.join(foreign)}") from None
-            program = ir.Module.parse(code)
-        for name, count in counts.items():
-            number = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), count)
-            program.operation.attributes[_COUNTS[name]] = number
-        return _serialize(program, bytecode=bytecode, locations=locations)
-
-
-def _foreign_ops(program: Any) -> list[str]:
-    from jaxlib.mlir import ir
-
-    names: set[str] = set()
-
-    def note(op: Any) -> Any:
-        names.add(op.name)
-        return ir.WalkResult.ADVANCE
-
-    program.operation.walk(note)
-    return sorted(name.removeprefix("mhlo.") for name in names if name.startswith("mhlo."))
-
-
-def _serialize(program: Any, *, bytecode: bool, locations: bool = True) -> bytes:
-    if not bytecode:
-        return bytes(program.operation.get_asm(binary=True, enable_debug_info=locations))
-    program.operation.write_bytecode(buffer := io.BytesIO())
-    return buffer.getvalue()
+    name = f"hlokit.formats.mlir.conversion:{function}"
+    return _own.worker.call(name, *arguments, doing=doing, timeout=_TIMEOUT)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from hlokit.errors import HloError
 from hlokit.ir.gaps import incomplete
 from hlokit.ir.module import Module
+from hlokit.ir.symbolic import require_sizes
 from hlokit.ops.registry import unknown_op
 
 INCOMPLETE = " (incomplete)"
@@ -18,6 +19,7 @@ _TRIPPING = (LookupError, AttributeError, TypeError, ValueError, ZeroDivisionErr
 @contextlib.contextmanager
 def unverified(module: Module, failure: str) -> Iterator[None]:
     """Where the work trips over the module, raises the verifier's error, or else `failure`."""
+    require_sizes(module)
     try:
         with _incomplete_as_unknown(module):
             yield

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 
+STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'  # as a pattern
 _NAMED = {b"a": 7, b"b": 8, b"f": 12, b"n": 10, b"r": 13, b"t": 9, b"v": 11}
 _ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|[xX]([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|(.))", re.S)
 _SPELLINGS = {byte: f"\\{byte:03o}" for byte in (*range(32), *range(127, 256))} | {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -16,6 +17,7 @@ from hlokit.ir.module import Module
 from hlokit.ir.shape import Shape
 from hlokit.ir.shape_check import conform, note_narrowed
 from hlokit.ir.snapshot import Snapshot
+from hlokit.ir.symbolic import symbolic_text
 from hlokit.ir.value import TOKEN, Value, build_value, leaves
 from hlokit.replay import sharded
 from hlokit.replay.binding import Binder, Given, Slot, arrays_in, listed
@@ -82,6 +84,23 @@ def choose_inputs(
     devices = fake_device_arguments(module, seed, count, max_memory, timeout)
     has_data = any(leaf is not TOKEN for leaf in leaves(devices[0]))
     return Inputs(devices, "fake" if has_data else "none", *counts)
+
+
+def sized_for(snapshot: Snapshot, files: StrPath | Sequence[StrPath]) -> Snapshot:
+    """With any symbolic dimensions fixed by the files' arrays, or else by its own arguments."""
+    module, arguments = snapshot.module, snapshot.arguments
+    if not (symbolic_text(module) and (files or arguments)):
+        return snapshot
+    from hlokit.formats.sizing import with_sizes
+
+    if files:
+        paths = [files] if isinstance(files, str | os.PathLike) else files
+        given = [each for path in paths for each in arrays_in(read_arrays(path))]
+        bound = Binder(module).bind(given, list(map(os.fspath, paths)))
+        arguments = _nested(module, (each.array for each in bound))
+    sized = copy.copy(snapshot)
+    sized.module = with_sizes(module, *arguments or ())
+    return sized
 
 
 def _from_files(

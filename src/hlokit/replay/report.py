@@ -14,7 +14,7 @@ from hlokit.ir.module import Module
 from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Value
 from hlokit.replay.comparison import Comparison
-from hlokit.replay.inputs import Inputs, choose_inputs
+from hlokit.replay.inputs import Inputs, choose_inputs, sized_for
 from hlokit.replay.oracle import OracleVerdict, emulating, judge
 from hlokit.replay.rounding import Rounding
 from hlokit.replay.timing import TimedRun, replay
@@ -69,8 +69,8 @@ def replay_snapshot(
     if oracle and oracle != "f64":
         raise HloError("the only oracle is 'f64'")
     snapshot, options = as_snapshot(source), options or RunOptions()
-    module = snapshot.module
     if not isinstance(inputs, Inputs):
+        snapshot = sized_for(snapshot, inputs)
         inputs = choose_inputs(
             snapshot,
             inputs,
@@ -78,6 +78,7 @@ def replay_snapshot(
             max_memory=options.max_memory,
             timeout=options.timeout,
         )
+    module = snapshot.module
     recorded = snapshot.result if inputs.origin in ("snapshot", "none") else None
     if oracle and not reference and recorded is None:
         raise HloError(

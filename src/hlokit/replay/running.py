@@ -14,6 +14,7 @@ from hlokit.ir.devices import require_devices
 from hlokit.ir.module import Module
 from hlokit.ir.shape_check import conform, note_narrowed
 from hlokit.ir.snapshot import Snapshot
+from hlokit.ir.symbolic import symbolic_text
 from hlokit.ir.value import Value
 from hlokit.ops import OPS
 from hlokit.verifier import verify
@@ -46,8 +47,33 @@ def compile(
     do not change the function.
     """
     options = options or RunOptions()
-    module = _runnable((module.module if isinstance(module, Snapshot) else module).clone(), options)
+    module = (module.module if isinstance(module, Snapshot) else module).clone()
+    if symbolic_text(module):
+        return _for_each_size(module, lambda sized: compile(sized, backend, options))
+    module = _runnable(module, options)
     return _checking(module, backend_named(backend).compile(module, options))
+
+
+def _for_each_size(module: Module, build: Callable[[Module], Executable]) -> Executable:
+    """A program with symbolic dimensions is compiled when a call first brings new sizes."""
+    import numpy as np
+
+    built: dict[object, Executable] = {}
+
+    def call(*arguments: Value) -> Value:
+        if (sizes := tuple(map(np.shape, arguments))) not in built:
+            built[sizes] = build(_sized(module, arguments))
+        return built[sizes](*arguments)
+
+    return call
+
+
+def _sized(module: Module, arguments: Sequence[Value]) -> Module:
+    if not (arguments and symbolic_text(module)):
+        return module
+    from hlokit.formats.sizing import with_sizes
+
+    return with_sizes(module, *arguments)
 
 
 def unpack(
@@ -57,7 +83,8 @@ def unpack(
     if callable(source):
         raise HloError("this takes a module or a snapshot: hlokit.jax.capture(f, *args) makes one")
     if not isinstance(source, Snapshot):
-        return source, argument_checker(source)(arguments) if arguments else ()
+        module = _sized(source, arguments)
+        return module, argument_checker(module)(arguments) if arguments else ()
     module, devices = source.module, source.device_arguments
     if arguments or source.arguments is not None or not devices:
         return unpack(module, arguments or source.arguments or ())

@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from hlokit.analysis.sharding.shardy import meshes_in
 from hlokit.ir.devices import Mesh, MeshGroups, expand
 from hlokit.ir.module import Module
+from hlokit.ir.shardy import meshes_in
 from hlokit.ir.strings import unquote
 
 _RENAMED = re.compile(r"_?axis_\d+")  # as XLA calls the axes of a mesh that it made up

@@ -28,7 +28,7 @@ def marker_shardings(module: Module, marker: Instruction) -> list[Sharding | Non
             for sharding in [holder["sharding"]]
             for at, _ in enumerate(holder.shape.leaves())
         ]
-    from hlokit.analysis.sharding.shardy import read_shardings
+    from hlokit.ir.shardy import read_shardings
 
     manual = attributes.get("xla.sdy.manual_axes", "")
     try:

@@ -12,7 +12,6 @@ from typing import Literal, get_args
 
 from hlokit.analysis.sharding.counts import stated_partitions
 from hlokit.analysis.sharding.partitioning import is_exit, is_whole
-from hlokit.analysis.sharding.shardy import uses_shardy
 from hlokit.backends.interface import DevicesExecutable, Executable, RunOptions
 from hlokit.backends.stand_ins import is_callback_transfer
 from hlokit.backends.xla.host_calls import HostCalls
@@ -27,6 +26,7 @@ from hlokit.formats.proto.modules import to_proto
 from hlokit.ir.devices import require_devices
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
+from hlokit.ir.shardy import uses_shardy
 from hlokit.ir.value import Value
 from hlokit.isolation import RejectedError
 

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from hlokit.analysis.sharding.counts import device_counts, stated_partitions
 from hlokit.analysis.sharding.partitioning import is_whole
-from hlokit.analysis.sharding.shardy import uses_shardy
 from hlokit.backends.xla.backend import left_open
 from hlokit.backends.xla.chips import Chip, environment
 from hlokit.backends.xla.jobs import Job
@@ -23,6 +22,7 @@ from hlokit.formats.proto.modules import from_proto, to_proto
 from hlokit.ir.devices import require_devices
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
+from hlokit.ir.shardy import uses_shardy
 from hlokit.isolation import Worker
 from hlokit.passes.rewriting import make, rewrite
 from hlokit.verifier import verify

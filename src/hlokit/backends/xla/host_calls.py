@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from hlokit.backends.interface import RunOptions
 from hlokit.backends.stand_ins import announce, is_callback_transfer, is_skipped, stand_in
 from hlokit.backends.xla.lowering import platform_kind
-from hlokit.custom_calls.functions import supplied_function, supplied_targets
+from hlokit.custom_calls.functions import kernel_function, supplied_function, supplied_targets
 from hlokit.custom_calls.kernel_names import supplied_as
 from hlokit.custom_calls.targets import Function, Target, target_of
 from hlokit.errors import RunError
@@ -41,7 +41,8 @@ class HostCalls:
         if not (calls := _chosen(module, options, platform)):
             return
         supplied = supplied_targets(options.custom_calls)
-        announce([each for each in calls if not supplied_as(each, supplied)], options)
+        lacking = (each for each in calls if not target_of(each).on_host)
+        announce([each for each in lacking if not supplied_as(each, supplied)], options)
         self.module = module.clone()
         originals = dict(zip(_chosen(self.module, options, platform), calls))
         with dropping_orphans(self.module):
@@ -66,7 +67,9 @@ class HostCalls:
         if (original := originals.pop(call, None)) is None:
             return None
         function = supplied_function(original, self._options.custom_calls)
-        if function is None and not is_skipped(call):
+        if function is None and target_of(call).on_host:
+            function = kernel_function(original)
+        elif function is None and not is_skipped(call):
             function = stand_in(original, self._options)
         target = _TARGETS.get(self._platform)
         config = f"{{index = {len(self._served)} : ui64}}"
@@ -111,6 +114,8 @@ def without_host_calls(module: Module, options: RunOptions, platform: str) -> Mo
         if target := supplied_as(call, supplied_targets(options.custom_calls)):
             message = f"'{call.name}': a script cannot hold the plugin's function for '{target}'"
             raise RunError(message, **call.locate())
+        if target_of(call).on_host and any(leaf.is_array for _, leaf in call.shape.leaves()):
+            return None  # which a stub would get wrong
         literals = (
             Literal.from_value(each)
             for each in leaves(fake_value(call.shape, (options.seed,)))
@@ -174,6 +179,7 @@ def _chosen(module: Module, options: RunOptions, platform: str) -> list[Instruct
         is_foreign = is_unknown or target.platform not in (None, platform_kind(platform))
         if (
             target.callback
+            or target.on_host
             or supplied_as(call, options.custom_calls)
             or (is_foreign and supplied_as(call, supplied))
             or (is_unknown and options.stub_custom_calls)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -19,7 +20,7 @@ from hlokit.analysis.sharding.shards import ShardGrid
 from hlokit.backends.xla.chips import Chip
 from hlokit.backends.xla.jobs import Cluster, Job, Setup
 from hlokit.errors import RunError
-from hlokit.formats.stablehlo import stablehlo_of_proto
+from hlokit.formats.mlir.conversion import stablehlo_of_proto
 from hlokit.ir.value import Array
 from hlokit.isolation import ask_caller
 
@@ -92,9 +93,16 @@ def open_platform(platform: str) -> None:
 def compile(key: int, job: Job, platform: str, forgotten: Sequence[int]) -> None:
     for each in forgotten:
         _programs.pop(each, None)
-    if re.search(b"lapack_|blas_", job.finished or job.module):
-        lapack._lapack.initialize()  # JAX does it while tracing; without it these targets crash
+    _load_kernels(job)
     _programs[key] = _Program(job, platform)
+
+
+def _load_kernels(job: Job) -> None:
+    """JAX does it while tracing. Without it these targets crash, or are unknown."""
+    if re.search(b"lapack_|blas_", proto := job.finished or job.module):
+        lapack._lapack.initialize()
+    if b"_csr_" in proto:
+        importlib.import_module("jax.experimental.sparse")
 
 
 def run(key: int, arguments: Sequence[Sequence[Array]]) -> list[list[Array]]:
@@ -107,7 +115,6 @@ def imagine(chip: Chip, count: int) -> None:
 
     configure(Setup("cpu", "", None, count, None, ""))
     if chip.platform == "cpu":
-        lapack._lapack.initialize()
         devices = jax.devices()
     elif chip.platform == "tpu":
         devices = get_topology_desc(chip.description, "tpu", **chip.topology_options()).devices
@@ -128,6 +135,7 @@ def compile_only(job: Job, folder: str, each_pass: bool) -> None:
     from jax.interpreters.mlir import make_ir_context
     from jaxlib.mlir import ir
 
+    _load_kernels(job)
     options = _options(job, _imagined)
     dump = {"to": folder, "hlo_as_proto": True, "large_constants": True}
     if each_pass:

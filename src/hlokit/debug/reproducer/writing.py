@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hlokit.analysis.paths import parameter_paths
-from hlokit.analysis.sharding.shardy import uses_shardy
 from hlokit.backends.interface import Backend, RunOptions
 from hlokit.backends.xla.backend import XlaBackend, partitions_of, refuse_what_xla_cannot_do
 from hlokit.backends.xla.host_calls import without_host_calls
@@ -23,12 +22,13 @@ from hlokit.formats.files import blaming
 from hlokit.formats.sources import as_snapshot
 from hlokit.formats.stablehlo import to_stablehlo
 from hlokit.ir.module import Module, set_output_paths
+from hlokit.ir.shardy import uses_shardy
 from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Value
 from hlokit.isolation import require_jaxlib
 from hlokit.passes.strip_metadata import strip_metadata
 from hlokit.replay.comparison import Comparison, OutputComparison, arrays_of, output_name
-from hlokit.replay.inputs import choose_inputs
+from hlokit.replay.inputs import choose_inputs, sized_for
 from hlokit.replay.rounding import Rounding
 from hlokit.replay.running import run
 
@@ -54,6 +54,7 @@ def write_reproducer(
     `problem` is the error if XLA fails.
     """
     snapshot, options = as_snapshot(source), options or RunOptions()
+    snapshot = sized_for(snapshot, inputs)
     module = snapshot.module
     xla = backend if isinstance(backend, XlaBackend) else XlaBackend()
     with blaming(module.source.file):

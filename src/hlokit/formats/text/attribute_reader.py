@@ -8,13 +8,14 @@ from typing import Any
 
 from hlokit.formats.text.literal_reader import ELEMENT, encode_tokens, read_shaped_literal
 from hlokit.formats.text.metadata_reader import Reader, read_record
-from hlokit.formats.text.scanner import STRING, Scanner
+from hlokit.formats.text.scanner import Scanner
 from hlokit.formats.text.shape_reader import read_program_shape, read_shape
 from hlokit.formats.text.sharding_reader import read_replica_groups, read_sharding
 from hlokit.ir import attributes as values
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.op import Attribute, Kind
 from hlokit.ir.shape import ShapeIndex
+from hlokit.ir.strings import STRING
 
 _SIZES = re.compile(r"-?[0-9]++(?:x-?[0-9]++)*+")
 _PADDING = re.compile(r"{0}(?:x{0})*+".format(r"-?[0-9]++_-?[0-9]++(?:_-?[0-9]++)?"))

@@ -11,8 +11,9 @@ from pygments.lexer import RegexLexer, bygroups, words
 from pygments.token import Comment, Keyword, Name, Number, Punctuation, String, Text, Whitespace
 
 from hlokit.errors import shorten
-from hlokit.formats.text.scanner import COMMENT, STRING, WORD
+from hlokit.formats.text.scanner import COMMENT, WORD
 from hlokit.ir.element_type import ELEMENT_TYPES
+from hlokit.ir.strings import STRING
 
 _END = r"(?![\w.-])"
 _SECTIONS = "HloModule ENTRY ROOT FileNames FunctionNames FileLocations StackFrames".split()

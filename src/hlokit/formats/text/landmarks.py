@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hlokit.formats.text.scanner import STRING, WORD
+from hlokit.formats.text.scanner import WORD
 from hlokit.ir.element_type import ELEMENT_TYPES
+from hlokit.ir.strings import STRING
 from hlokit.ops import OPS
 
 ARRAY_START = rf"(?:{'|'.join(ELEMENT_TYPES)})\["

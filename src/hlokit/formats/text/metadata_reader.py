@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from hlokit.errors import shorten, suggestion
-from hlokit.formats.text.scanner import STRING, WORD, Scanner
+from hlokit.formats.text.scanner import WORD, Scanner
 from hlokit.formats.text.shape_printer import braced
 from hlokit.ir.metadata import FileLocation, Metadata, StackFrame, StackFrameIndex
-from hlokit.ir.strings import quote, unquote
+from hlokit.ir.strings import STRING, quote, unquote
 
 Reader = Callable[[Scanner], Any]
 

@@ -12,12 +12,11 @@ from typing import TypeVar
 from hlokit.errors import ParseError, shorten, suggestion
 from hlokit.ir.shape import MAX_NESTING
 from hlokit.ir.source import SourceText
-from hlokit.ir.strings import unquote
+from hlokit.ir.strings import STRING, unquote
 
 Item = TypeVar("Item")
 
 WORD = r"[A-Za-z_][A-Za-z0-9_.-]*+"
-STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 COMMENT = r"//[^\n\r]*+|/\*(?s:.*?)\*/"
 SPACE = rf"\s*+(?:(?>{COMMENT})\s*+)*+"  # Unicode's, so also the spaces of web pages
 INT64_MAX = 2**63 - 1

@@ -9,10 +9,10 @@ import re
 from collections.abc import Collection
 
 from hlokit.errors import HloError
-from hlokit.formats.text.scanner import STRING
 from hlokit.ir.devices import AxisRef, Mesh
 from hlokit.ir.module import Module
 from hlokit.ir.sharding import DimensionSharding, NamedSharding
+from hlokit.ir.strings import STRING
 
 _INSIDE = rf'(?:{STRING}|[^"<>])*'
 _AXES = rf'\{{((?:{STRING}|[^"{{}}])*)\}}'

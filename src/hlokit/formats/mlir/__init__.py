@@ -1,0 +1,1 @@
+"""What stands between the StableHLO that users have and the StableHLO that XLA converts."""
