@@ -37,6 +37,7 @@ PUBLIC = {
         Change Cost Diff Stats diff stats view
         ArrayGroup LiveArray Memory MemoryChange memory LineChange LineDiff diff_by_line
         Collective collectives ListedCompilation ListedProgram list_programs
+        Programs Verdict Verdicts verify_files
         MeasuredCost MeasuredStats
     """,
     "hlokit.jax": """

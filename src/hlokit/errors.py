@@ -80,6 +80,10 @@ class VerifyError(HloError):
         return [self, *self.others]
 
 
+class UsageError(HloError):
+    """The request is wrong, whatever the input holds. A command then exits with 2."""
+
+
 class EditError(HloError):
     """An edit was refused, and changed nothing."""
 
@@ -105,7 +109,7 @@ class HloWarning(_Diagnostic, UserWarning):
 
 
 class HloNote(HloWarning):
-    """Something was left out that cannot change the result."""
+    """Something worth knowing, which cannot change the result."""
 
     severity = "note"
 

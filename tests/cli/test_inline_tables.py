@@ -39,6 +39,12 @@ def test_standard_input_to_a_file_keeps_every_byte(tmp_path):
     assert imported(output.read_text("latin-1")) == [(["apple", "banana", "grape"], [0, 1, 2])]
 
 
+def test_vocabulary_is_not_replaced(tmp_path):
+    (vocabulary := tmp_path / "words.txt").write_text("apple\n")
+    done = inline("-", "-o", vocabulary, stdin=initializer(file=str(vocabulary)))
+    assert (done.exit_code, vocabulary.read_text()) == (2, "apple\n")
+
+
 def test_saved_model(tmp_path):
     done = inline(DATA / "models" / "tf1", "-o", tmp_path / "out")
     assert (done.exit_code, done.output) == (0, "")

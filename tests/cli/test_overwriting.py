@@ -1,9 +1,13 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import hlokit
+from hlokit.formats.atomic import replacing, unused_name
 from support.dumps import called, program, training_dump
 from support.running import hlo
 
@@ -118,8 +122,97 @@ def test_edits_in_place_that_lose_nothing():
     for command in ("convert s.pb -o s.pb", "run s.pb -o s.pb", "print m.hlo -o m.hlo"):
         assert hlo(*command.split()).exit_code == 0
     assert_whole("s.pb")
-    assert hlo("convert", "s.pb", "--module-only", "-o", "s.pb").exit_code == 0
-    assert hlokit.load_snapshot("s.pb").arguments is None
+    for name in ("m.hlo", "m.pb", "m.hlo.pb", "m.json", "m.pbtxt", "m.hlo.gz"):
+        assert hlo("convert", "m.hlo", "-o", name).exit_code == 0
+        assert hlo("convert", name, "-o", name).exit_code == 0
+        assert hlo("opt", name, "--passes", "dce", "-o", name).exit_code == 0
+        assert len(hlokit.load(name).entry) == 2
+
+
+LARGE = f"""ENTRY e {{
+  c = s32[99] constant({{{str(list(range(99)))[1:-1]}}})
+  ROOT y = s32[99] add(s32[99] c, s32[99] c), metadata={{op_name="sum"}}
+}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "command"),
+    [
+        (LARGE, "extract m.hlo y"),
+        (LARGE, "extract . y"),
+        (LARGE, "print m.hlo --no-large-constants"),
+        (LARGE, "print m.hlo --short"),
+        (LARGE, "print m.hlo --color"),
+        (LARGE, "view m.hlo --format dot"),
+        (LARGE, "compile m.hlo --target cpu"),
+        (f"// e\n{LARGE}", "print m.hlo"),
+        (f"{LARGE}/* c */", "opt m.hlo --passes dce"),
+        (f"step 3 failed:\nHloModule m\n{LARGE}retrying\n", "print m.hlo --lenient"),
+        (f"step 3 failed:\nHloModule m\n{LARGE}retrying\n", "convert m.hlo --lenient"),
+        (LARGE[:-30], "convert m.hlo --lenient"),
+    ],
+)
+def test_text_is_not_replaced_by_less(text, command):
+    Path("s.pb").unlink()
+    Path("m.hlo").write_text(text)
+    assert_refused(f"{command} -o m.hlo", "m.hlo")
+
+
+def test_text_is_formatted_in_place():
+    Path("m.hlo").write_text(LARGE)
+    assert hlo("print", "m.hlo", "-o", "m.hlo").exit_code == 0
+    assert Path("m.hlo").read_text() == str(hlokit.parse(LARGE))
+
+
+def test_standard_input_is_an_input():
+    command = [sys.executable, "-c", "from hlokit.cli.main import main; main()"]
+    with open("m.hlo") as stream:
+        done = subprocess.run([*command, "extract", "-", "y", "-o", "m.hlo"], stdin=stream)
+    assert (done.returncode, len(hlokit.load("m.hlo").entry)) == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("command", "file"),
+    [
+        ("run m.hlo -i x.npy", "x.npy"),
+        ("opt m.hlo --load x.npy --passes dce", "x.npy"),
+        ("compile m.hlo --target s.pb", "s.pb"),
+        ("convert s.pb --module-only", "s.pb"),
+    ],
+)
+def test_other_inputs_are_not_replaced(command, file):
+    assert_refused(f"{command} -o {file}", file)
+
+
+def test_read_only_file_stays():
+    Path("t.hlo").write_text("mine")
+    Path("t.hlo").chmod(0o444)
+    done = hlo("convert", "m.hlo", "-o", "t.hlo")
+    assert (done.exit_code, "read-only" in done.stderr) == (1, True)
+    with pytest.raises(hlokit.HloError, match="read-only"):
+        hlokit.save("m.hlo", "t.hlo")
+    assert Path("t.hlo").read_text() == "mine"
+
+
+def test_files_that_were_not_named_stay():
+    Path("out").mkdir()
+    for name in (names := ("reduced.hlo", "out/m.hlo.hlo")):
+        Path(name).write_text("mine")
+    assert "reduced.2.hlo" in hlo("reduce", "m.hlo", "--test", "true").stdout
+    assert hlo("convert", "m.hlo", "s.pb", "--to", "text", "-o", "out").exit_code == 1
+    assert hlo("convert", "s.pb", "--to", "text", "-o", "out").exit_code == 0  # the same again
+    assert [Path(name).read_text() for name in names] == ["mine", "mine"]
+
+
+def test_temporary_copy_is_private_and_its_name_fits():
+    Path(name := "n" * 250).write_text("old")
+    Path(name).chmod(0o640)
+    with replacing(name) as stream:
+        assert os.fstat(stream.fileno()).st_mode & 0o077 == 0
+        stream.write(b"new")
+    assert (Path(name).read_text(), Path(name).stat().st_mode & 0o777) == ("new", 0o640)
+    unused_name(name, ".reduced.snapshot.pb").touch()
 
 
 def test_recorded_result_outlives_a_mismatch():
@@ -158,7 +251,8 @@ def test_each_module_has_its_own_trace():
     assert np.load("t/m/y.0.npy").tolist() == [4, 6]
     assert np.load("t/m+1/y.0.npy").tolist() == [-16, -36]
     assert hlo("run", "m.hlo", *tracing).stderr == ""
-    assert "t: warning: this folder holds an earlier trace" in hlo("run", "n.hlo", *tracing).stderr
+    assert "left as it is" in hlo("run", "n.hlo", *tracing).stderr
+    assert np.load("t/y.0.npy").tolist() == [4, 6]
 
 
 def test_each_call_has_its_own_trace():

@@ -32,8 +32,8 @@ from hlokit.formats.saving import holds_data, is_script, save
     "--output",
     "-o",
     type=click.Path(dir_okay=False),
-    default="bisected.pb",
-    show_default=True,
+    default=lambda: str(unused_name("bisected", ".pb")),
+    show_default="a new bisected.pb",
     help="The part, as a snapshot or as a script that needs only JAX (.py).",
 )
 @click.option("--json", "as_json", is_flag=True, help="Report as JSON, for scripts.")

@@ -9,8 +9,8 @@ import click
 from hlokit.backends.xla.compiling import compile_for
 from hlokit.cli.inputs import Reading, reading_options
 from hlokit.cli.output import status_line, write_output
-from hlokit.cli.overwriting import Edit
 from hlokit.formats.dumps.folders import is_folder
+from hlokit.formats.overwriting import Edit
 from hlokit.formats.saving import format_for, holds_data, save
 from hlokit.ir.snapshot import Snapshot
 
@@ -54,7 +54,7 @@ def command(
         reading = dataclasses.replace(reading, choice=reading.choice._replace(stage="before"))
     output = None if output == "-" else output
     keeps_data = output and holds_data(output)
-    source = reading.rewriting().snapshot(file) if keeps_data else Snapshot(reading.module(file))
+    source = reading.snapshot(file) if keeps_data else Snapshot(reading.module(file))
     edit = Edit(source, output)
     format = output and format_for(output, source.module)  # a bad name is found before the wait
     with status_line() as show:

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
-from pathlib import Path
 from typing import Any
 
 import click
 
-from hlokit.cli.diagnostics import note, report
+from hlokit.cli.diagnostics import attempt, note
 from hlokit.cli.inputs import Reading, reading_options
 from hlokit.cli.output import write_output
-from hlokit.errors import HloError
 from hlokit.formats.saving import (
     BINARY_FORMATS,
     SUFFIXES,
-    has_data,
-    holds_data,
+    bare_if_empty,
     is_script,
     save,
+    save_into,
     serialize,
 )
 from hlokit.ir.module import Module
@@ -66,15 +63,10 @@ def command(
     hlo convert dump/ --to text -o texts/
     hlo convert case.snapshot.pb -o repro.py
     """
-
-    if output and (module_only or holds_data(output, format)):
-        reading = dataclasses.replace(reading, keeps_data=True)
+    reading = reading if module_only else reading.rewriting(format)
 
     def read(path: str) -> Module | Snapshot:
-        if module_only:
-            return reading.module(path)
-        snapshot = reading.snapshot(path)
-        return snapshot if has_data(snapshot) else snapshot.module
+        return reading.module(path) if module_only else bare_if_empty(reading.snapshot(path))
 
     files = reading.files(paths)
     if output and is_script(output) and not format:
@@ -90,22 +82,12 @@ def command(
         write_output(None, data, binary=format in BINARY_FORMATS)
     elif len(files) == 1 and not (os.path.isdir(output) or output.endswith(os.sep)):
         save(read(files[0]), output, format=format)
-    else:
-        if format is None:
-            raise click.UsageError("to write into a folder, name the format with --to")
-        # A dump has the same stem in several formats, so the old suffix stays in the name.
-        targets = {Path(output, Path(file).name + SUFFIXES[format][0]): file for file in files}
-        if len(targets) < len(files):
-            raise click.UsageError("two inputs have the same name")
-        os.makedirs(output, exist_ok=True)
-        failed = False
-        for target, file in targets.items():
-            try:
-                save(read(file), target, format=format)
-            except HloError as error:
-                report(error)
-                failed = True
-        raise SystemExit(int(failed))
+    elif format is None:
+        raise click.UsageError("to write into a folder, name the format with --to")
+    elif len({os.path.basename(file) for file in files}) < len(files):
+        raise click.UsageError("two inputs have the same name")
+    elif sum(not attempt(x, lambda f: save_into(output, f, read(f), format), x) for x in files):
+        raise SystemExit(1)
 
 
 def _write_script(

@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import gc
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
 
 from hlokit.cli.output import echo, echo_json
 from hlokit.cli.process import orderly_termination, strict_streams
-from hlokit.errors import HloError, HloWarning, printable_lines
+from hlokit.errors import HloError, HloWarning, UsageError, printable_lines
 from hlokit.reports import styled
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
@@ -40,9 +40,21 @@ def note(message: str) -> None:
     echo(f"note: {message}", err=True)
 
 
+def attempt(file: str, work: Callable[..., object], *arguments: Any) -> bool:
+    """Whether all went well. A failure is reported, so that the other inputs still get a turn."""
+    try:
+        return work(*arguments) is not False
+    except UsageError:
+        raise
+    except HloError as error:
+        error.file = error.file or file
+        report(error)
+        return False
+
+
 @contextlib.contextmanager
 def _reporting() -> Iterator[None]:
-    """Shows warnings as they come, and turns a failure into its message and exit status 1."""
+    """Shows warnings as they come, and turns a failure into its message and exit status."""
 
     shown: set[tuple[str, str | None]] = set()  # a command may run a module many times
 
@@ -60,7 +72,7 @@ def _reporting() -> Iterator[None]:
         except (HloError, OSError, MemoryError) as error:
             with contextlib.suppress(OSError):  # it may be standard error that failed
                 report(error)
-            raise SystemExit(1) from None
+            raise SystemExit(2 if isinstance(error, UsageError) else 1) from None
 
 
 class ReportingCommand(click.Command):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 
 import click
 
 from hlokit import tables
 from hlokit.cli.output import write_output
+from hlokit.formats.overwriting import refuse_overwriting
 
 _INLINING_PASS = "tf-init-text-file-to-import"
 
@@ -55,7 +57,11 @@ def command(source: str, output: str | None, saved_model_dir: str | None, pass_n
         text = stream.read().decode(errors="surrogateescape")
     file = "<stdin>" if source == "-" else source
     if is_test:
+        refuse_overwriting(output, source)
         text = tables.run_test_pass(pass_name, text, file=file)
     else:
-        text = tables.inline_mlir(text, saved_model_dir=saved_model_dir, file=file)
+        spare = functools.partial(refuse_overwriting, output)
+        text = tables.inline_mlir(
+            text, saved_model_dir=saved_model_dir, file=file, on_vocabulary=spare
+        )
     write_output(output, text)

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
-
 import click
 
 from hlokit.cli.inputs import Reading, reading_options
-from hlokit.cli.output import echo, write_output
-from hlokit.cli.overwriting import Edit
-from hlokit.errors import HloError, VerifyError
+from hlokit.cli.output import Printing, write_output
+from hlokit.formats.overwriting import Edit
 from hlokit.formats.saving import save
-from hlokit.ir.module import Module
-from hlokit.passes import Pass, Pipeline, get_pass, list_passes, load_passes
-from hlokit.passes.registry import user_error
+from hlokit.passes import Pipeline, list_passes, load_passes
+from hlokit.passes.registry import guarded_pass
 
 
 @click.command("opt")
@@ -50,17 +46,12 @@ def command(
     for plugin in plugins:
         load_passes(plugin)
     if listing:
-        _print_passes()
+        Printing().show(list_passes())
         return
     names = [name.strip() for listed in passes for name in listed.split(",") if name.strip()]
     if file is None or not names:
         raise click.UsageError("give a FILE and --passes; --list-passes shows which there are")
-    if unknown := set(names).difference(list_passes()):
-        try:
-            get_pass(min(unknown))
-        except HloError as error:
-            raise click.UsageError(error.message) from None
-    pipeline = Pipeline(*map(_reporting, names), **pipeline_options)
+    pipeline = Pipeline(map(guarded_pass, names), **pipeline_options)
     if output is None or output == "-":
         pipeline(module := reading.module(file))
         write_output(None, str(module))
@@ -69,29 +60,3 @@ def command(
         edit = Edit(source, output)
         pipeline(source.module)
         save(edit.applied(source.module, "the passes"), output)
-
-
-def _reporting(name: str) -> Pass:
-    """The pass, with a slip in its Python reported as a message at that line."""
-    run = get_pass(name)
-
-    def reported(module: Module) -> bool:
-        try:
-            return run(module)
-        except Exception as error:
-            if isinstance(error, HloError) and (error.line or isinstance(error, VerifyError)):
-                raise
-            raise user_error(f"pass '{name}' failed", error) from error
-
-    reported.__name__ = name
-    return reported
-
-
-def _print_passes() -> None:
-    names = list_passes()
-    for name in names:
-        try:
-            summary = (inspect.getdoc(get_pass(name)) or "").partition("\n")[0]
-        except HloError as error:
-            summary = error.message
-        echo(f"{name:{max(map(len, names))}}  {summary}".rstrip())

@@ -34,8 +34,7 @@ class Printing(NamedTuple):
             echo_json(report.to_json(self.top or 0))
             return
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-        top = TOP if self.top is None else self.top
-        if text := report.to_text(top, width=width, color=not os.environ.get("NO_COLOR")):
+        if text := report.to_text(self.top, width=width, color=not os.environ.get("NO_COLOR")):
             _write(text + "\n")
 
 
@@ -49,7 +48,7 @@ def printing_options(command: Callable[..., Any]) -> Callable[..., Any]:
         "--top",
         type=click.IntRange(min=0),
         metavar="N",
-        help=f"Rows of each ranking; 0 for all.  [default: {TOP}, or all with --json]",
+        help=f"Rows of each ranking; 0 for all.  [default: {TOP}; all for ls and --json]",
     )
     @json_option
     @functools.wraps(command)

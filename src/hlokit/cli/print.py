@@ -3,37 +3,27 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 import sys
 from typing import Any
 
 import click
 
-from hlokit.cli.diagnostics import report
+from hlokit.cli.diagnostics import attempt, report
 from hlokit.cli.inputs import Command, Reading, reading_options
 from hlokit.cli.output import write_output
-from hlokit.errors import HloError, HloWarning, printable
+from hlokit.errors import HloWarning, printable
 from hlokit.formats.saving import named_format
-from hlokit.formats.text.print_options import PrintOptions
+from hlokit.formats.text.print_options import PRESETS, PrintOptions, losing_nothing
 from hlokit.formats.text.printer import format_module
+from hlokit.ir.strings import to_bytes
 
-# XLA's presets drop these. Here that takes an option of its own.
-_KEEP_ALL: dict[str, Any] = {
-    "print_large_constants": True,
-    "print_only_essential_constants": False,
-    "print_control_dependencies": True,
-}
-_PRESETS = {
-    "short": PrintOptions.short_parsable,
-    "canonical": PrintOptions.canonical,
-    "fingerprint": PrintOptions.fingerprint,
-}
 _VALUES: dict[str, click.ParamType[Any]] = {
     "print_subcomputation_mode": click.Choice(["off", "name_only", "full_bodies"]),
     "print_operand_index_annotation_interval": click.IntRange(0),
     "indent_amount": click.IntRange(0, 100),
 }
-_MOST_HIGHLIGHTED = 2_000_000  # characters: Pygments takes seconds over more
 
 
 def _single_options(command: Command) -> Command:
@@ -78,40 +68,34 @@ def command(
     hlo print module.hlo.pb
     hlo print module.hlo --short --no-large-constants
     """
-    presets = [preset for name, preset in _PRESETS.items() if flags.pop(name)]
+    presets = [name for name in PRESETS if flags.pop(name)]
     if len(presets) > 1:
         raise click.UsageError("choose one of --short, --canonical and --fingerprint")
     chosen = {name.removeprefix("alias_"): v for name, v in flags.items() if v is not None}
-    options = dataclasses.replace(next(iter(presets), PrintOptions)(), **_KEEP_ALL | chosen)
+    options = losing_nothing(*presets, **chosen)
     if color is None:
         color = output in (None, "-") and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    show = functools.partial(format_module, options=options, as_xla=bool(presets))
+    if not color:
+        reading = dataclasses.replace(reading, rewrite=lambda read: to_bytes(show(read.module)))
+    files, texts = reading.files(paths), list[str]()
 
-    files, texts, failed = reading.files(paths), [], False
-    for file in files:
-        try:
-            for module in reading.modules(file):
-                text = format_module(module, options, as_xla=bool(presets))
-                texts.append(f"// {printable(file)}\n{text}" if len(files) > 1 else text)
-        except HloError as error:
-            report(error)
-            failed = True
-    if output and not failed and (format := named_format(output)) not in (None, "text"):
+    def add(file: str) -> None:
+        heading = f"// {printable(file)}\n" if len(files) > 1 else ""
+        texts.extend(heading + show(module) for module in reading.modules(file))
+
+    failures = sum(not attempt(file, add, file) for file in files)
+    if output and not failures and (format := named_format(output)) not in (None, "text"):
         message = f"this command writes text, and `hlo convert` writes the format '{format}'"
         if os.path.isfile(output):
             raise click.UsageError(f"{output} is left as it is: {message}")
         report(HloWarning(message, file=output))
-    if not (failed and output):
+    if not (failures and output):
         write_output(output, "".join(texts), highlight=_highlighted if color else None)
-    if failed:
-        raise SystemExit(1)
+    raise SystemExit(1 if failures else 0)
 
 
 def _highlighted(text: str) -> str:
-    if len(text) > _MOST_HIGHLIGHTED:
-        return text
-    from pygments import highlight
-    from pygments.formatters import TerminalFormatter
+    from hlokit.formats.text.highlighting import highlighted
 
-    from hlokit.formats.text.highlighting import HloLexer
-
-    return highlight(text, HloLexer(stripnl=False), TerminalFormatter())
+    return highlighted(text)

@@ -10,11 +10,11 @@ import click
 from hlokit.cli.diagnostics import note
 from hlokit.cli.inputs import Reading, reading_options
 from hlokit.cli.output import echo, echo_json, status_line
-from hlokit.cli.overwriting import refuse_overwriting
 from hlokit.cli.reproducers import note_reproducer
 from hlokit.cli.running import COUNT, Settings, judging_options, running_options
 from hlokit.debug.reduction.files import reduce_to_file
 from hlokit.debug.reduction.search import Progress
+from hlokit.formats.atomic import unused_name
 from hlokit.ir.snapshot import Snapshot
 
 
@@ -37,8 +37,8 @@ from hlokit.ir.snapshot import Snapshot
     "--output",
     "-o",
     type=click.Path(dir_okay=False),
-    default="reduced.hlo",
-    show_default=True,
+    default=lambda: str(unused_name("reduced", ".hlo")),
+    show_default="a new reduced.hlo",
     help="Gets the best so far, as text, a snapshot (.pb) or a script for JAX (.py).",
 )
 @click.option(
@@ -69,7 +69,6 @@ def command(
     """
     if sum(given[name] not in (None, False) for name in ("test", "crash", "disagree", "nan")) != 1:
         raise click.UsageError("give one of --test, --crash, --disagree and --nan")
-    refuse_overwriting(output, file, "what is cut away")
     case = reading.snapshot(file)
     if settings.inputs or case.arguments:
         arguments = settings.arguments_for(case)

@@ -10,7 +10,6 @@ import click
 
 from hlokit.backends.interface import Backend, RunOptions
 from hlokit.cli.diagnostics import ReportingCommand, note, report
-from hlokit.cli.inputs import expand
 from hlokit.cli.output import echo
 from hlokit.cli.results import show_timing, show_value
 from hlokit.cli.running import BACKEND, COUNT, PLATFORM
@@ -18,6 +17,7 @@ from hlokit.errors import HloError, ParseError, RunError
 from hlokit.fake_data.arguments import FakeInfeed
 from hlokit.fake_data.values import fake_value
 from hlokit.formats.loading import load_snapshots
+from hlokit.formats.picking import expand
 from hlokit.formats.saving import has_data
 from hlokit.formats.text.parser import parse_shape
 from hlokit.ir.module import Module

@@ -16,7 +16,6 @@ from hlokit.cli import results, run_summary
 from hlokit.cli.diagnostics import note, report
 from hlokit.cli.inputs import Reading, reading_options
 from hlokit.cli.output import echo, echo_json, status_line
-from hlokit.cli.overwriting import overwrites, refuse_overwriting
 from hlokit.cli.progress_bar import progress_bar
 from hlokit.cli.run_summary import Outcome, Problem
 from hlokit.cli.running import (
@@ -35,6 +34,7 @@ from hlokit.errors import HloError, HloWarning, RunTimeoutError, shorten
 from hlokit.formats.arrays import save_arrays
 from hlokit.formats.dumps.catalog import Entry
 from hlokit.formats.files import display_name
+from hlokit.formats.overwriting import overwrites, refuse_overwriting
 from hlokit.formats.saving import has_data, holds_data, named_format, save
 from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Value

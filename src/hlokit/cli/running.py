@@ -14,9 +14,7 @@ import click
 from hlokit.backends.interface import Backend, RunOptions
 from hlokit.cli.diagnostics import note
 from hlokit.cli.inputs import Command
-from hlokit.cli.overwriting import refuse_overwriting
 from hlokit.errors import HloError
-from hlokit.formats.saving import holds_data
 from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Value
 from hlokit.replay.inputs import Inputs, choose_inputs, sized_for
@@ -170,9 +168,6 @@ def running_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(command)
     def gathering(**given: Any) -> Any:
         settings = Settings(*(given.pop(field.name) for field in dataclasses.fields(Settings)))
-        if (output := given.get("output")) and holds_data(output):
-            for file in settings.inputs:
-                refuse_overwriting(output, file, "what else it holds")
         for file in settings.plugin:
             try:
                 runpy.run_path(file)

@@ -5,12 +5,10 @@ from __future__ import annotations
 import collections
 import os
 import re
-import warnings
 
 from hlokit.cli.output import echo
 from hlokit.cli.results import show_value
 from hlokit.debug.tracing import Timing, Traced
-from hlokit.errors import HloWarning
 from hlokit.formats.arrays import save_arrays
 
 _PROFILE_ROWS = 25
@@ -43,11 +41,8 @@ class TraceWriter:
         name, count = self._names.take(traced.place.instruction.name)
         suffix = "npz" if isinstance(traced.value, tuple) else "npy"
         path = os.path.join(self._folder, f"{name}.{count}.{suffix}")
-        if os.path.exists(path):
-            message = "this folder holds an earlier trace, whose files are being replaced"
-            warnings.warn(HloWarning(message, file=self._folder), stacklevel=1)
         os.makedirs(self._folder, exist_ok=True)
-        save_arrays(path, traced.value)
+        save_arrays(path, traced.value, is_named=False)
         echo(f"{traced.place} saved as {path}", err=self._to_stderr)
 
 

@@ -93,7 +93,7 @@ def _arguments(file: str, path: StrPath) -> ArrayFile:
     return ArrayFile(file, [each for device in devices for each in device], snapshot=snapshot)
 
 
-def save_arrays(path: StrPath, value: Value) -> None:
+def save_arrays(path: StrPath, value: Value, *, is_named: bool = True) -> None:
     """Writes a value as the suffix says: .npz, .npy, or .pb for a LiteralProto.
 
     An archive holds the elements of a tuple, so `load_arrays` gives those back as its list.
@@ -105,7 +105,7 @@ def save_arrays(path: StrPath, value: Value) -> None:
             raise HloError("arrays are saved as .npz, .npy or .pb (a LiteralProto)")
         if file.endswith(".npy") and isinstance(value, tuple):
             raise HloError("an .npy file holds one array, and this is a tuple: use .npz")
-        with replacing(path) as stream:
+        with replacing(path, is_named=is_named) as stream:
             if file.endswith(".npy"):
                 # Given a real file, NumPy writes through C, and misses a failure at the end.
                 writer: Any = types.SimpleNamespace(write=stream.write)

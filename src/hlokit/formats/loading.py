@@ -5,10 +5,8 @@ from __future__ import annotations
 import os
 
 from hlokit.formats.atomic import StrPath
-from hlokit.formats.dumps.catalog import catalog
-from hlokit.formats.dumps.choosing import Choice, choose, choose_runs
-from hlokit.formats.dumps.folders import hlo_files, is_folder
-from hlokit.formats.files import blaming, display_name
+from hlokit.formats.dumps.choosing import Choice
+from hlokit.formats.picking import Reading, expand
 from hlokit.formats.reading import parts_of
 from hlokit.formats.sources import JaxProgram, as_snapshot
 from hlokit.ir.module import Module
@@ -35,7 +33,9 @@ def load(
     name, or a compilation by its number. The default is the last compilation, optimized. `stage`
     picks another stage, such as "before", and `call` picks a recorded call, counted from 0.
     """
-    return _one(path, legacy, lenient, Choice(module, stage, call), with_data=False).module
+    if not isinstance(path, str | os.PathLike):
+        return as_snapshot(path).module
+    return Reading(legacy, lenient, Choice(module, stage, call)).module(path)
 
 
 def load_snapshot(
@@ -48,7 +48,9 @@ def load_snapshot(
     call: int | None = None,
 ) -> Snapshot:
     """Like `load`, with whatever arguments and result were recorded: by default, the last."""
-    return _one(path, legacy, lenient, Choice(module, stage, call), with_data=True)
+    if not isinstance(path, str | os.PathLike):
+        return as_snapshot(path)
+    return Reading(legacy, lenient, Choice(module, stage, call)).snapshot(path)
 
 
 def load_snapshots(
@@ -67,18 +69,6 @@ def load_snapshots(
     compilation, in the order of execution.
     """
     if (choice := Choice(module, stage, call)).is_made:
-        with blaming(display_name(path)):
-            entries, _ = choose_runs(catalog(path, legacy, lenient), choice)
+        entries, _ = Reading(legacy, lenient, choice).runs(path)
         return [each.read(True) for each in entries]
-    files = hlo_files(path) if is_folder(path) else [path]
-    return [part.read(True) for file in files for part in parts_of(file, legacy, lenient)]
-
-
-def _one(
-    path: StrPath | JaxProgram, legacy: bool, lenient: bool, choice: Choice, *, with_data: bool
-) -> Snapshot:
-    if not isinstance(path, str | os.PathLike):
-        return as_snapshot(path)
-    with blaming(display_name(path)):
-        entry = choose(catalog(path, legacy, lenient), choice, with_data=with_data)
-    return entry.read(with_data)
+    return [part.read(True) for file in expand([path]) for part in parts_of(file, legacy, lenient)]

@@ -50,6 +50,14 @@ def save(module: Source, path: StrPath, *, format: str | None = None) -> None:
         write_atomically(path, serialize(module, format or format_for(name, module)))
 
 
+def save_into(folder: str, file: str, module: Module | Snapshot, format: str) -> None:
+    """The name keeps its old suffix, since a dump has the same stem in several formats."""
+    name = os.path.join(folder, os.path.basename(file) + SUFFIXES[format][0])
+    with blaming(name):
+        os.makedirs(folder, exist_ok=True)
+        write_atomically(name, serialize(module, format), is_named=False)
+
+
 def holds_data(path: StrPath, format: str | None = None) -> bool:
     """Whether a snapshot saved under this name keeps its data."""
     return format in _HOLD_DATA if format else named_format(path) in ("proto", *_HOLD_DATA)

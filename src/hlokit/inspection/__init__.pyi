@@ -1,3 +1,6 @@
+from .checks import Verdict as Verdict
+from .checks import Verdicts as Verdicts
+from .checks import verify_files as verify_files
 from .communication import Collective as Collective
 from .communication import collectives as collectives
 from .difference.by_line import LineChange as LineChange
@@ -9,6 +12,7 @@ from .difference.comparing import diff as diff
 from .drawing.viewing import view as view
 from .listing import ListedCompilation as ListedCompilation
 from .listing import ListedProgram as ListedProgram
+from .listing import Programs as Programs
 from .listing import list_programs as list_programs
 from .measured_costs import MeasuredCost as MeasuredCost
 from .measured_costs import MeasuredStats as MeasuredStats

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import os
 import runpy
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
-from hlokit.errors import HloError, suggestion
+from hlokit.errors import HloError, UsageError, VerifyError, suggestion
 from hlokit.ir.module import Module
+from hlokit.reports import ListReport, Section, Table
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -58,13 +60,41 @@ def get_pass(name: str) -> Pass:
         except Exception as error:
             raise user_error(f"pass '{name}' ({entry_point.value}) did not load", error) from error
     else:
-        raise HloError(f"there is no pass '{name}'{suggestion(name, list_passes())}")
+        raise UsageError(f"there is no pass '{name}'{suggestion(name, list_passes())}")
     return found
 
 
-def list_passes() -> list[str]:
+def guarded_pass(name: str) -> Pass:
+    """As `get_pass`, with a slip in its Python reported as a message at that line."""
+    run = get_pass(name)
+
+    def guarded(module: Module) -> bool:
+        try:
+            return run(module)
+        except Exception as error:
+            if isinstance(error, HloError) and (error.line or isinstance(error, VerifyError)):
+                raise
+            raise user_error(f"pass '{name}' failed", error) from error
+
+    guarded.__name__ = name
+    return guarded
+
+
+class _Passes(ListReport[str]):
+    def _sections(self, top: int | None) -> Iterator[Section]:
+        yield Table((), [(name, _summary(name)) for name in self])
+
+
+def _summary(name: str) -> str:
+    try:
+        return (inspect.getdoc(get_pass(name)) or "").partition("\n")[0]
+    except HloError as error:
+        return error.message
+
+
+def list_passes() -> ListReport[str]:
     """The names of our passes, the registered ones and those of installed packages."""
-    return sorted({*_OURS, *_registered, *_entry_points()})
+    return _Passes(sorted({*_OURS, *_registered, *_entry_points()}))
 
 
 def load_passes(path: str | os.PathLike[str]) -> None:

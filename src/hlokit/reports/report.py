@@ -24,6 +24,8 @@ class Report(abc.ABC):
     its tables and plots.
     """
 
+    _top = TOP  # rows of each ranking that its text has by default
+
     @abc.abstractmethod
     def _sections(self, top: int | None) -> Iterable[Section]:
         """What it says, with `[:top]` of each ranking. The first line also serves as its repr."""
@@ -36,7 +38,9 @@ class Report(abc.ABC):
         """Its exact figures as JSON data, with `top` rows of each ranking, or all for 0."""
         return strict_json(self._data(top or None))
 
-    def to_text(self, top: int = TOP, *, width: int | None = None, color: bool = False) -> str:
+    def to_text(
+        self, top: int | None = None, *, width: int | None = None, color: bool = False
+    ) -> str:
         """With `top` rows of each ranking, or all for 0, for a terminal of this `width`."""
         sections = (
             "\n".join(line for block in blocks for line in block.lines(width))
@@ -54,12 +58,13 @@ class Report(abc.ABC):
         return f"<{type(self).__name__}: {shorten(first, 100)}>"
 
     def _repr_html_(self) -> str:
-        sections = ("".join(block.html() for block in blocks) for blocks in self._blocks(TOP))
+        sections = ("".join(block.html() for block in blocks) for blocks in self._blocks(None))
         body = "".join(f'<div style="margin-bottom:1em">{each}</div>' for each in sections if each)
         # These classes keep Jupyter from reading what lies between two dollar signs as TeX.
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
-    def _blocks(self, top: int) -> Iterator[Sequence[Block]]:
+    def _blocks(self, top: int | None) -> Iterator[Sequence[Block]]:
+        top = self._top if top is None else top
         for section in self._sections(top or None):
             blocks = section if isinstance(section, list) else [section]
             yield [Paragraph(each) if isinstance(each, str) else each for each in blocks]

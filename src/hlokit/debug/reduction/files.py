@@ -18,6 +18,7 @@ from hlokit.debug.reproducer.writing import write_reproducer
 from hlokit.errors import HloError
 from hlokit.fake_data.arguments import with_fake_constants
 from hlokit.formats.atomic import StrPath, unused_name
+from hlokit.formats.overwriting import refuse_overwriting
 from hlokit.formats.saving import holds_data, is_script, save
 from hlokit.formats.sources import as_snapshot
 from hlokit.ir.module import Module
@@ -69,6 +70,7 @@ def reduce_to_file(
         raise HloError("give one of test, crash, disagree and nan")
     original, options = as_snapshot(source), options or RunOptions()
     module, arguments = original.module, original.arguments or None
+    refuse_overwriting(output, module.source.file, "what is cut away")
     verify(module, allow_mixed_precision=True)
     if options.fake_constants:
         module = with_fake_constants(module, options.seed)
@@ -92,6 +94,8 @@ def reduce_to_file(
 
     def keep(progress: Progress) -> None:
         if progress.improved:
+            if interim != output:  # a temporary copy, which is nobody else's to read
+                Path(interim).touch(0o600)
             save(progress.best.module if arguments is None else progress.best, interim)
         latest[:] = [progress]
         on_progress(progress)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import importlib.metadata
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hlokit.ir.value import Array, shape_of
 
-DATA_SUFFIX = ".data.npz"
 _MOST_INLINE = 256  # elements, in all
 
 _SCRIPT = '''\
@@ -89,8 +88,9 @@ def render(
     inputs: Sequence[tuple[str | None, Array]],
     outputs: Sequence[Output],
     machine: Machine,
-) -> tuple[str, bytes | None]:
-    """The script, and the content of its data file if it needs one."""
+    store: Callable[[bytes], str],
+) -> str:
+    """If the script needs a data file, `store` writes that beside it and gives its name."""
     arrays = _Arrays([*(each for _, each in inputs), *(each.expected for each in outputs)])
     rows = ["INPUTS = ["]
     rows += (f"    {arrays.code(each)},{f'  # {path!a}' if path else ''}" for path, each in inputs)
@@ -104,9 +104,9 @@ def render(
     standard, setup = [], []
     imports = ["import jax", "import numpy as np"]
     imports.append("from jax.extend.backend import get_compile_options")
-    if arrays.stored:
+    if data := arrays.file():
         standard.append("import pathlib")
-        rows.insert(0, f"DATA = np.load(pathlib.Path(__file__).with_suffix({DATA_SUFFIX!r}))")
+        rows.insert(0, f"DATA = np.load(pathlib.Path(__file__).with_name({store(data)!a}))")
     if machine.flags:
         standard.insert(0, "import os")
         flags = f" {machine.flags}"
@@ -121,7 +121,7 @@ def render(
     if "@lapack_" in stablehlo or "@blas_" in stablehlo:
         setup.append("jax.numpy.linalg.cholesky(np.eye(2))  # makes JAX load LAPACK")
     is_spread = machine.partitions > 1
-    script = _SCRIPT.format(
+    return _SCRIPT.format(
         **{name: importlib.metadata.version(name) for name in ("hlokit", "jax", "jaxlib")},
         imports="\n".join([*standard, *[""] * bool(standard), *imports]),
         setup="".join(f"{line}\n" for line in setup),
@@ -129,7 +129,6 @@ def render(
         data="\n".join(rows),
         run=_ON_SEVERAL.format(shardy=machine.uses_shardy) if is_spread else _ON_ONE_DEVICE,
     )
-    return script, arrays.file()
 
 
 def _quoted(line: str) -> str:

@@ -14,10 +14,10 @@ from hlokit.backends.xla.backend import XlaBackend, partitions_of, refuse_what_x
 from hlokit.backends.xla.host_calls import without_host_calls
 from hlokit.backends.xla.lowering import lower
 from hlokit.backends.xla.signature import Signature
-from hlokit.debug.reproducer.script import DATA_SUFFIX, Machine, Output, render
-from hlokit.errors import HloError, HloWarning
+from hlokit.debug.reproducer.script import Machine, Output, render
+from hlokit.errors import HloError, HloNote, HloWarning
 from hlokit.fake_data.arguments import with_fake_constants
-from hlokit.formats.atomic import StrPath, replacing
+from hlokit.formats.atomic import StrPath, replacing, unused_name, write_atomically
 from hlokit.formats.files import blaming
 from hlokit.formats.sources import as_snapshot
 from hlokit.formats.stablehlo import to_stablehlo
@@ -49,8 +49,8 @@ def write_reproducer(
     """Writes a script that needs only JAX, and exits with 1 if XLA's answer is not the engine's.
 
     The arguments come from the array files `inputs`, or else the snapshot, or else are fake. Large
-    arrays go beside `NAME.py` into `NAME.data.npz`. The script takes its platform and flags from
-    `backend` if that is an `XlaBackend`. The result says how XLA's answer compares here; its
+    arrays go beside `NAME.py` into a new `NAME.data.npz`. The script takes its platform and flags
+    from `backend` if that is an `XlaBackend`. The result says how XLA's answer compares here; its
     `problem` is the error if XLA fails.
     """
     snapshot, options = as_snapshot(source), options or RunOptions()
@@ -73,25 +73,32 @@ def write_reproducer(
     comparison = Rounding(module, chosen, options).compare(
         expected if problem else actual, expected, rtol=rtol, atol=atol
     )
-    script, data = render(
-        stablehlo,
-        list(zip(paths, signature.lower(arguments), strict=True)),
-        [
-            Output(output_name(each.output, each.path), each.rtol, _atol(each), array)
-            for each, array in zip(comparison.outputs, arrays_of(expected))
-        ],
-        Machine(
-            platform=xla.platform if xla is backend else None,
-            flags=xla.flags if isinstance(xla.flags, str) else " ".join(xla.flags),
-            partitions=flat["num_partitions"],
-            uses_shardy=uses_shardy(flat),
-        ),
+    named_inputs = list(zip(paths, signature.lower(arguments), strict=True))
+    outputs = [
+        Output(output_name(each.output, each.path), each.rtol, _atol(each), array)
+        for each, array in zip(comparison.outputs, arrays_of(expected))
+    ]
+    machine = Machine(
+        platform=xla.platform if xla is backend else None,
+        flags=xla.flags if isinstance(xla.flags, str) else " ".join(xla.flags),
+        partitions=flat["num_partitions"],
+        uses_shardy=uses_shardy(flat),
     )
+    written = [os.fspath(path)]
+
+    def store(data: bytes) -> str:
+        beside = unused_name(Path(path).with_suffix(".data"), ".npz", data)
+        if not beside.exists():
+            write_atomically(beside, [data], is_named=False)
+        written.append(str(beside))
+        return beside.name
+
     with blaming(os.fspath(path)), replacing(path) as stream:
-        stream.write(script.encode())
-        if data:
-            with replacing(Path(path).with_suffix(DATA_SUFFIX)) as beside:
-                beside.write(data)
+        stream.write(render(stablehlo, named_inputs, outputs, machine, store).encode())
+    if arguments and chosen.origin != "fake":
+        holders = " and ".join(written)
+        message = f"your inputs and their results are in {holders}: look before you send it on"
+        warnings.warn(HloNote(message), stacklevel=2)
     return Comparison(problem=problem) if problem else comparison
 
 

@@ -6,6 +6,7 @@ import html
 from typing import Any, ClassVar
 
 from pygments import highlight
+from pygments.formatters import TerminalFormatter
 from pygments.formatters.html import HtmlFormatter
 from pygments.lexer import RegexLexer, bygroups, words
 from pygments.token import Comment, Keyword, Name, Number, Punctuation, String, Text, Whitespace
@@ -62,3 +63,10 @@ def as_html(summary: str, text: str) -> str:
     body = highlight("\n".join(shown), HloLexer(), formatter)
     state = " open" if len(lines) <= _MOST_OPEN_LINES else ""
     return f"<details{state}><summary>{html.escape(summary)}</summary>{body}</details>"
+
+
+def highlighted(text: str) -> str:
+    """In a terminal's colours, unless it is so long that Pygments would take seconds."""
+    if len(text) > 2_000_000:
+        return text
+    return highlight(text, HloLexer(stripnl=False), TerminalFormatter())

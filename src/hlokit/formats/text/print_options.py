@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(kw_only=True, slots=True)
@@ -70,3 +70,20 @@ class PrintOptions:
             print_ids=False,
             canonicalize_computations=True,
         )
+
+
+PRESETS = {
+    "short": PrintOptions.short_parsable,
+    "canonical": PrintOptions.canonical,
+    "fingerprint": PrintOptions.fingerprint,
+}
+
+
+def losing_nothing(preset: str | None = None, **chosen: Any) -> PrintOptions:
+    """XLA's presets drop constants and control edges. Here that takes an option of its own."""
+    kept: dict[str, Any] = {
+        "print_large_constants": True,
+        "print_only_essential_constants": False,
+        "print_control_dependencies": True,
+    }
+    return replace(PRESETS[preset]() if preset else PrintOptions(), **kept | chosen)

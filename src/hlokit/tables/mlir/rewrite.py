@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -31,12 +31,17 @@ class Edit(NamedTuple):
 
 
 def inline_mlir(
-    text: str, *, saved_model_dir: str | os.PathLike[str] | None = None, file: str | None = None
+    text: str,
+    *,
+    saved_model_dir: str | os.PathLike[str] | None = None,
+    file: str | None = None,
+    on_vocabulary: Callable[[Path], object] = lambda path: None,
 ) -> str:
     """Rewrites MLIR text so that tables are filled from constants instead of from files.
 
     A file name is taken from the current folder, as at run time, or with `saved_model_dir` by
-    its base name from that model's `assets`. `file` is what messages call the text.
+    its base name from that model's `assets`. `file` is what messages call the text, and
+    `on_vocabulary` gets the path of each file that is inlined.
     """
 
     def locate(name: FileName) -> Path:
@@ -52,6 +57,8 @@ def inline_mlir(
 
     program = Program(scan(text, file))
     inlinings = plan(program.flow, program.initializers, locate)
+    for inlining in inlinings:
+        on_vocabulary(inlining.path)
     if not inlinings:
         return text
     names = _fresh_names(text)
