@@ -59,6 +59,7 @@ def test_json():
     assert pad["errors"][0].pop("message").startswith("pad 'r'")
     assert pad["errors"] == [
         {
+            "file": str(paths[0]),
             "line": 6,
             "column": 8,
             "rule": "result-shape",

@@ -92,7 +92,8 @@ def command(
         report(HloWarning(message, file=output))
     if not (failures and output):
         write_output(output, "".join(texts), highlight=_highlighted if color else None)
-    raise SystemExit(1 if failures else 0)
+    if failures:
+        raise SystemExit(1)
 
 
 def _highlighted(text: str) -> str:

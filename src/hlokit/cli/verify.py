@@ -36,4 +36,5 @@ def command(files: tuple[str, ...], as_json: bool, reading: Reading, **rules: bo
                 echo(str(verdict))
     if as_json:
         echo_json(verdicts)
-    raise SystemExit(0 if all(each.valid for each in verdicts) else 1)
+    if not all(each.valid for each in verdicts):
+        raise SystemExit(1)

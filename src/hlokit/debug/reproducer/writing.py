@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from hlokit.analysis.paths import parameter_paths
 from hlokit.backends.interface import Backend, RunOptions
@@ -19,8 +21,10 @@ from hlokit.errors import HloError, HloNote, HloWarning
 from hlokit.fake_data.arguments import with_fake_constants
 from hlokit.formats.atomic import StrPath, replacing, unused_name, write_atomically
 from hlokit.formats.files import blaming
+from hlokit.formats.private_paths import without_folders
 from hlokit.formats.sources import as_snapshot
 from hlokit.formats.stablehlo import to_stablehlo
+from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module, set_output_paths
 from hlokit.ir.shardy import uses_shardy
 from hlokit.ir.snapshot import Snapshot
@@ -80,7 +84,7 @@ def write_reproducer(
     ]
     machine = Machine(
         platform=xla.platform if xla is backend else None,
-        flags=xla.flags if isinstance(xla.flags, str) else " ".join(xla.flags),
+        flags=_private(xla.flags if isinstance(xla.flags, str) else " ".join(xla.flags)),
         partitions=flat["num_partitions"],
         uses_shardy=uses_shardy(flat),
     )
@@ -124,10 +128,18 @@ def _flattened(module: Module) -> tuple[Module, Signature, Sequence[str | None]]
     set_output_paths(flat, ())
     signature, paths = Signature(flat, keep_layouts=False), parameter_paths(flat)
     strip_metadata(flat)
+    owners: list[Module | Instruction] = [flat, *flat.instructions()]
+    owners = [each for each in owners if each["frontend_attributes"]]
+    for owner, pairs in zip(owners, _private([each["frontend_attributes"] for each in owners])):
+        owner["frontend_attributes"] = tuple(map(tuple, pairs))
     for each in flat.instructions():  # StableHLO has none, and XLA will schedule it anew
         for earlier in each.control_predecessors:
             each.remove_control_predecessor(earlier)
     return flat, signature, paths
+
+
+def _private(data: Any) -> Any:
+    return json.loads(without_folders(json.dumps(data)))
 
 
 def _trial(

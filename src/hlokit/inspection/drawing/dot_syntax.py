@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from hlokit.errors import printable_lines, shorten
+from hlokit.formats.private_paths import without_folders
 from hlokit.inspection.drawing.colorings import PLAIN, Coloring
 from hlokit.inspection.drawing.graphviz import EFFORT
 
@@ -24,7 +25,8 @@ def quote(text: str) -> str:
 
 def graph(title: Iterable[str], lines: Iterable[str]) -> str:
     label = quote("\n".join(filter(None, title)))
-    return "\n  ".join(["digraph hlo {", *_STYLE, f"label={label};", *lines]) + "\n}\n"
+    body = "\n  ".join([*_STYLE, f"label={label};", *lines])
+    return f"digraph hlo {{\n  {without_folders(body)}\n}}\n"
 
 
 def cluster(name: str, title: str) -> str:

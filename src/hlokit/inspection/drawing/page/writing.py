@@ -16,6 +16,7 @@ from string import Template
 from typing import Any
 
 from hlokit.errors import HloError, printable_lines
+from hlokit.formats.private_paths import without_folders
 from hlokit.inspection.drawing.page.contents import Contents
 from hlokit.inspection.drawing.page.memory import memory_contents
 from hlokit.inspection.drawing.scene import Scene
@@ -38,7 +39,7 @@ def to_html(scene: Scene) -> str:
     return Template(_read("page.html")).substitute(
         title=html.escape(printable_lines(scene.module.name)),
         style="\n".join(_read(f"styles/{name}.css") for name in _STYLES),
-        data=data.replace("<", "\\u003c"),
+        data=without_folders(data).replace("<", "\\u003c"),
         script=script,
         digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
