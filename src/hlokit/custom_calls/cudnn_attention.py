@@ -158,7 +158,7 @@ def _sequences(
     """The last operands: two of lengths, if any, and then two of offsets or of pages, if any."""
     mask = chosen(settings, "mask_type", _MASKS)
     pairs = _is_packed(settings) + bool(settings.get("is_paged_attention"))
-    count = 2 * pairs + 2 * (pairs > 0 or "PADDING" in mask)
+    count = 2 * pairs + (2 if pairs or "PADDING" in mask else 0)
     if len(operands) != count:
         raise ValueError(f"it calls for {count} operands that place sequences, not {len(operands)}")
     return operands[:2], operands[2:]

@@ -97,7 +97,8 @@ def _reseated(b: Expander, first: Instruction, second: Instruction, axis: int) -
     """The two sides of a table, after all but the first have moved on by one seat."""
     half = first.shape.dimensions[axis]
     runs = [(first, 0, 1), (second, 0, 1), (first, 1, half - 1), (second, 1, half)]
-    runs += [(first, half - 1, half)] * (half > 1)
+    if half > 1:
+        runs.append((first, half - 1, half))
     parts = (_part(b, side, axis, start, stop) for side, start, stop in runs if start < stop)
     return b.concatenate(*parts, dimensions=axis)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
@@ -12,7 +12,7 @@ from hlokit.ir.module import MODULE_ATTRIBUTES, ONLY_IN_PROTOS, Module
 from hlokit.ir.op import Kind
 from hlokit.ir.shape import ProgramShape, Shape
 
-_Node = TypeVar("_Node", Module, Computation, Instruction)
+_Node = Module | Computation | Instruction
 
 # They say where an instruction came from, not what it does, or are lost on the way to text.
 PROVENANCE = frozenset(

@@ -78,7 +78,7 @@ def require_ranks(instructions: Iterable[Instruction]) -> None:
 
 def note_narrowed(narrowed: list[str]) -> None:
     if narrowed:
-        more = f" (the first of {len(narrowed):,} such arrays)" * (len(narrowed) > 1)
+        more = f" (the first of {len(narrowed):,} such arrays)" if len(narrowed) > 1 else ""
         warnings.warn(HloNote(narrowed[0] + more), stacklevel=1)
 
 

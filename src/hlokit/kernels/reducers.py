@@ -144,7 +144,7 @@ class Reducer:
             or min(index_type.bits, value_type.bits) < 8
         ):
             return None
-        samples = [0, 1, 2, 3, *[np.nan] * value_type.is_float]
+        samples = [0, 1, 2, 3, np.nan] if value_type.is_float else [0, 1, 2, 3]
         grid = itertools.product(samples, samples, itertools.combinations(range(4), 2))
         a, b, i, j = np.array([(a, b, i, j) for a, b, (i, j) in grid], np.float32).T
         a, b = (convert(convert(each, value_type), ElementType.F32) for each in (a, b))

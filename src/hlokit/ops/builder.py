@@ -22,7 +22,7 @@ from hlokit.ops.error_context import attribute_to
 from hlokit.ops.inference import check_instruction, infer_shape
 from hlokit.ops.well_formed import check_shape
 
-_METHODS = {name.replace("-", "_") + "_" * keyword.iskeyword(name): name for name in OPS}
+_METHODS = {f"{name}_" if keyword.iskeyword(name) else name.replace("-", "_"): name for name in OPS}
 
 
 class Builder:

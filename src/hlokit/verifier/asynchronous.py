@@ -17,14 +17,16 @@ _GROUP_MARK = "_collectives_group"
 def check(audit: Audit) -> None:
     wrapped = {start["calls"].root for start in audit.each("async-start")}
     for work in filter(None, (op.starts for op in OPS.values())):
-        between = ["async-update"] * (work.start == "async-start")
+        between = ["async-update"] if work.start == "async-start" else []
         # A transfer may be carried round a loop, in its tuple, between its two halves.
         is_transfer = work.does is None
+        earlier, later = [work.start, *between], [*between, work.done]
+        if is_transfer:
+            earlier, later = [*earlier, "get-tuple-element"], [*later, "tuple"]
         for each in audit.each(" ".join([work.start, *between])):
             # A transfer that is itself made async ends at the async-done.
             if not (is_transfer and each in wrapped):
-                audit.apply(_check_next, each, [*between, work.done, *["tuple"] * is_transfer])
-        earlier = [work.start, *between, *["get-tuple-element"] * is_transfer]
+                audit.apply(_check_next, each, later)
         for each in audit.each(" ".join([*between, work.done])):
             audit.apply(_check_previous, each, earlier)
     for start in audit.each("async-start"):

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from hlokit.errors import RunError
 from hlokit.ir.devices import require_devices
 from hlokit.ir.instruction import Instruction
+from hlokit.units import counted
 
 _PAIRS = "_xla_send_recv_source_target_pairs"
 
@@ -49,8 +50,8 @@ def device_lists(
     for number in itertools.chain(*listed):
         if not 0 <= number < count:
             raise RunError(
-                f"'{instruction.name}' names {kind} {number}, but the run has {count} "
-                f"{kind}{'s' * (count > 1)}: run it on more with run_devices, or with --replicas "
+                f"'{instruction.name}' names {kind} {number}, but the run has "
+                f"{counted(count, kind)}: run it on more with run_devices, or with --replicas "
                 "and --partitions",
                 **instruction.locate(),
             )

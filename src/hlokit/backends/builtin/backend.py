@@ -99,7 +99,8 @@ def _prepare(program: Program, start: float, *, once: bool) -> None:
     timeout = program.options.timeout
 
     def check_deadline(instruction: Instruction) -> None:
-        if timeout is not None and time.monotonic() - start > timeout + _GRACE * (not once):
+        grace = 0 if once else _GRACE
+        if timeout is not None and time.monotonic() - start > timeout + grace:
             message = f"timeout: still compiling after {timeout:g} s, at '{instruction.name}'"
             raise RunTimeoutError(message, **instruction.locate())
 

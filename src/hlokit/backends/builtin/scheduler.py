@@ -171,4 +171,4 @@ def _devices(numbers: Sequence[int]) -> str:
         run = [str(number) for _, number in pairs]
         parts += [f"{run[0]}-{run[-1]}"] if len(run) > 4 else run
     rest = ["..."] if len(parts) > _NAMED else []
-    return f"device{'s' * (len(numbers) > 1)} {', '.join(parts[:_NAMED] + rest)}"
+    return f"device{'s' if len(numbers) > 1 else ''} {', '.join(parts[:_NAMED] + rest)}"

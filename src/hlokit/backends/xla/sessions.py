@@ -116,7 +116,10 @@ class _Session:
 
 def _environment(setup: Setup) -> dict[str, str]:
     # For another platform, JAX is left to try every plugin that is installed.
-    environment = {"XLA_FLAGS": setup.flags, "JAX_PLATFORMS": "cpu" * (setup.platform == "cpu")}
+    environment = {
+        "XLA_FLAGS": setup.flags,
+        "JAX_PLATFORMS": "cpu" if setup.platform == "cpu" else "",
+    }
     if _PREALLOCATE not in os.environ:  # the caller's own JAX may be using the accelerator too
         environment[_PREALLOCATE] = "false"
     if setup.threads is not None:

@@ -123,7 +123,7 @@ def render(
     is_spread = machine.partitions > 1
     return _SCRIPT.format(
         **{name: importlib.metadata.version(name) for name in ("hlokit", "jax", "jaxlib")},
-        imports="\n".join([*standard, *[""] * bool(standard), *imports]),
+        imports="\n".join([*standard, "", *imports] if standard else imports),
         setup="".join(f"{line}\n" for line in setup),
         module="".join(f"{_quoted(line)}\n" for line in stablehlo.strip().split("\n")),
         data="\n".join(rows),
@@ -182,5 +182,5 @@ def _written_out(array: Array) -> str | None:
 
 
 def _word(number: float) -> str:
-    sign = "-" * (math.copysign(1, number) < 0)
+    sign = "-" if math.copysign(1, number) < 0 else ""
     return repr(number) if math.isfinite(number) else f"{sign}np.{abs(number)}"

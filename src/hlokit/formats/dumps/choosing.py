@@ -110,7 +110,10 @@ def named(compilations: Sequence[Compilation], name: str | None) -> list[Compila
         lambda each: (each.label, f"{each.label}.{each.name}", str(each.number)),
         lambda each: (each.program.removeprefix("jit_"), each.program.removeprefix("pmap_")),
         lambda each: (each.program.removeprefix("jit_").strip("_"),),  # as for `<lambda>`
-        lambda each: (f"{each.number or 0:04}" * (each.number is not None), _stem(each.label)),
+        lambda each: (
+            f"{each.number or 0:04}" if each.number is not None else "",
+            _stem(each.label),
+        ),
     )
     for spelling in spellings:
         if found := [each for each in compilations if name and name in spelling(each)]:
@@ -189,7 +192,7 @@ def _stem(label: str) -> str:
 
 def _choice_needed(fitting: Sequence[Compilation], name: str | None) -> HloError:
     count = sum(len(each.entries) for each in fitting)
-    problem = f"this holds {count} modules" + f" named '{name}'" * (name is not None)
+    problem = f"this holds {count} modules" + (f" named '{name}'" if name is not None else "")
     return HloError(
         f"{problem}, where one is needed. Choose with --module; `hlo ls` lists them all.\n"
         f"The likely ones are:\n{_likely(fitting)}"

@@ -50,7 +50,7 @@ def from_readable(text: str, file: str, message_name: str | None = None) -> byte
         raise ParseError(f"this is not a valid proto: {shorten(str(error), 400)}") from None
     if names := list(unknown):
         listed = ", ".join(shorten(name, 60) for name in names[:_MOST_NAMED])
-        more = ", ..." * (len(names) > _MOST_NAMED)
+        more = ", ..." if len(names) > _MOST_NAMED else ""
         hint = suggestion(names[0], unknown[names[0]].fields_by_name)
         note = f"skipped unknown fields: {listed}{more}{hint}"
         warnings.warn(HloWarning(note, file=file), stacklevel=2)

@@ -53,7 +53,7 @@ def read_sharding(proto: Message) -> Sharding:
     return sharding._replace(
         tile_dimensions=sizes,
         devices=_counted(devices, sizes),
-        last_tile_dims=last or ("replicated",) * proto.replicate_on_last_tile_dim,
+        last_tile_dims=last or (("replicated",) if proto.replicate_on_last_tile_dim else ()),
     )
 
 

@@ -107,7 +107,7 @@ def _block_scaling(scaling: values.BlockScaling) -> str:
 
 
 def format_aliases(aliases: Iterable[values.Alias], *, with_kind: bool = False) -> str:
-    kinds = (", may-alias" * with_kind, ", must-alias")
+    kinds = (", may-alias" if with_kind else "", ", must-alias")
     return spaced(
         f"{braced(output)}: ({number}, {braced(index)}{kinds[must]})"
         for output, number, index, must in aliases

@@ -68,7 +68,7 @@ def decode(data: bytes, element_type: ElementType) -> list[str]:
         texts = ["1" if each else "0" for each in distinct]
     else:
         span = 1 << element_type.bits
-        half = span // 2 * element_type.is_signed
+        half = span // 2 if element_type.is_signed else 0
         texts = [str((each + half) % span - half) for each in distinct]
     return list(map(dict(zip(distinct, texts)).__getitem__, bits))
 

@@ -336,10 +336,11 @@ class Grammar:
         can_carry = "unknown_attributes" in declared
         if not (self.lenient and can_carry):
             known = [*declared, *_OTHER_SPELLINGS.get(owner, ())]
-            known += ["metadata", "control-predecessors"] * ("sharding" in declared)
+            if "sharding" in declared:
+                known += ["metadata", "control-predecessors"]
             hint = suggestion(key.name, (name for name in known if name not in _INTERNAL))
             message = f"{owner} has no attribute '{shorten(key.name)}'{hint}"
-            raise scanner.error(message + _LENIENT * can_carry, key.position)
+            raise scanner.error(message + _LENIENT if can_carry else message, key.position)
         pair = (key.name, read_verbatim(scanner))
         found["unknown_attributes"] = (*found.get("unknown_attributes", ()), pair)
 

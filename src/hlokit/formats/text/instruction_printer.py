@@ -65,7 +65,9 @@ class InstructionPrinter:
             lambda s: format_shape(s, layout=options.include_layout_in_shapes)
         )
         self._result_shapes = Memo[Shape, str](
-            lambda s: f"{self._shapes[s]} " * (options.print_result_shape and s is not OMITTED)
+            lambda s: (
+                f"{self._shapes[s]} " if options.print_result_shape and s is not OMITTED else ""
+            )
         )
         self._plans = Memo(self._plan)
         named = options.print_operand_names or options.canonicalize_instruction_names
@@ -76,7 +78,7 @@ class InstructionPrinter:
         self._wrapped = Memo(self._find_wrapped)
         self._starts: dict[Instruction, Instruction | None] = {}
         self._cache: dict[Op, dict[int, tuple[str, str, str, str]]] = defaultdict(dict)
-        self._percent = "%" * options.print_percent
+        self._percent = "%" if options.print_percent else ""
         self._shown = {
             "backend_config": options.print_backend_config,
             "infeed_config": options.print_infeed_outfeed_config,
@@ -92,9 +94,9 @@ class InstructionPrinter:
         options = self.options
         tab = "  " * options.indent_amount
         module = computation.parent
-        head = tab + "ENTRY " * (module is not None and computation is module.entry)
+        head = tab + ("ENTRY " if module is not None and computation is module.entry else "")
         if not (nested or options.is_in_nested_computation):
-            head += self._percent + f"{computation.name} " * options.print_ids
+            head += self._percent + (f"{computation.name} " if options.print_ids else "")
         if options.print_program_shape and order and computation.root.shape is not OMITTED:
             head += self._signature(computation)
         if options.canonicalize_instruction_names:
@@ -172,7 +174,9 @@ class InstructionPrinter:
             return Memo(lambda _: "")
         if options.print_operand_names or options.canonicalize_instruction_names:
             return Memo(
-                lambda each: f"{shapes[each.shape]} " * (each.shape is not OMITTED) + names[each]
+                lambda each: (
+                    names[each] if each.shape is OMITTED else f"{shapes[each.shape]} {names[each]}"
+                )
             )
         return Memo(lambda each: shapes[each.shape])
 

@@ -79,7 +79,7 @@ def _in_bulk(scanner: Scanner, element_type: ElementType, sizes: tuple[int, ...]
         return None
     body = scanner.text[scanner.at : end.end()]
     body = _COMMENT.sub(" ", body) if "/" in body else body
-    skeleton = "(,)" * element_type.is_complex
+    skeleton = "(,)" if element_type.is_complex else ""
     for size in reversed(sizes):
         if (len(skeleton) + 1) * size > len(body):
             return None

@@ -115,7 +115,8 @@ def _header(module: Module, options: PrintOptions, as_xla: bool) -> str:
         and module.entry.root.shape is not OMITTED
     ):
         given.setdefault("entry_computation_layout", module.entry.program_shape)
-    parts = [f"{'  ' * options.indent_amount}HloModule {module.name * options.print_ids}"]
+    name = module.name if options.print_ids else ""
+    parts = [f"{'  ' * options.indent_amount}HloModule {name}"]
     for name, attribute in MODULE_ATTRIBUTES.items():
         if name in ONLY_IN_PROTOS or (
             name == "backend_config" and not options.print_backend_config

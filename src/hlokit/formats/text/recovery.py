@@ -85,7 +85,8 @@ class Recovery(DamagedGrammar):
             closed = self.assembly.offset + self._closed_at
             if self.is_whole and not had_entry and is_prose(text, closed, is_complete=True):
                 self._all.move(closed)
-                self.prose += [self._all.at] * (not self._all.done)
+                if not self._all.done:
+                    self.prose.append(self._all.at)
                 return
         if self._body is not None:
             self._break_off(len(text.rstrip()))
@@ -298,7 +299,7 @@ class Recovery(DamagedGrammar):
             self._finish(loose)
         name, attributes = self._header
         if not self.is_whole:  # the rest speaks of an entry that may not be this one
-            kept = (*_DEVICE_COUNTS, *["is_scheduled"] * (not loose.listed))
+            kept = _DEVICE_COUNTS if loose.listed else (*_DEVICE_COUNTS, "is_scheduled")
             attributes = {key: attributes[key] for key in kept if key in attributes}
             for each in (each for computation in assembly.listed for each in computation):
                 if unread_part(each) is None and _lacks_attribute(each):

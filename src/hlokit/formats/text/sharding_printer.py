@@ -49,7 +49,8 @@ def format_sharding(sharding: Sharding, *, metadata: bool = True) -> str:
         return f"{{{numbered_list(parts)}}}"
     records = [f"{{{each}}}" for each in sharding.metadata if metadata]
     if sharding.named is not None:
-        return spaced([*_named(sharding.named), *[f"metadata={spaced(records)}"] * bool(records)])
+        named = _named(sharding.named)
+        return spaced([*named, f"metadata={spaced(records)}"] if records else named)
     words: list[str] = [sharding.kind]
     if sharding.kind == "maximal":
         words.append(f"device={_devices(sharding.devices)}")
@@ -111,7 +112,8 @@ def _named(named: NamedSharding) -> list[str]:
         if list(given.values()) == [every] and not named.replicated_axes:
             return [_mesh(mesh), next(iter(given)).rstrip("=")]
     dimensions = (
-        spaced(_axes(mesh, axes) + ["?"] * (not is_closed)) for axes, is_closed in named.dimensions
+        spaced(_axes(mesh, axes) if is_closed else [*_axes(mesh, axes), "?"])
+        for axes, is_closed in named.dimensions
     )
     return [
         _mesh(mesh),

@@ -35,7 +35,8 @@ def _covers(instruction: Instruction) -> bool:
     opcode, source = instruction.op.opcode, instruction.operands[-1].shape.element_type
     if opcode in ("convert", "complex") or not instruction.shape.is_array:
         return instruction.shape.is_array
-    if any(x.shape.element_type is not source for x in instruction.operands[opcode == "select" :]):
+    values = instruction.operands[1:] if opcode == "select" else instruction.operands
+    if any(each.shape.element_type is not source for each in values):
         return False
     if opcode == "compare":
         return instruction["direction"] in ("EQ", "NE")

@@ -125,7 +125,8 @@ def _call(
     for each in (each for each in names if each not in nodes):
         is_number = isinstance(value := given[each], int)
         nodes[each] = block.scalar(S32, value) if is_number else in_memory(block, value)[0]
-        shared += [each] * (is_number or each == "alpha")
+        if is_number or each == "alpha":
+            shared.append(each)
     pointers = tuple(
         Argument(
             list(nodes).index(each),

@@ -101,7 +101,8 @@ _RETYPING = frozenset({"compare", "convert", "is-finite"})
 def _working_type(instruction: Instruction) -> ElementType | None:
     """The type that the op is applied in. Floats of mixed precision are widened, as in NumPy."""
     opcode, result = instruction.op.opcode, instruction.shape.element_type
-    types = {each.shape.element_type for each in instruction.operands[opcode == "select" :]}
+    values = instruction.operands[1:] if opcode == "select" else instruction.operands
+    types = {each.shape.element_type for each in values}
     types |= set() if opcode in _RETYPING else {result}
     if len(types) == 1:
         return types.pop()
