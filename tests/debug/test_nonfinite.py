@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from hlokit.backends.builtin import machine
-from hlokit.debug import find_nonfinite
+import hlokit
+from hlokit.backends.builtin import machine, ownership
+from hlokit.debug import find_nonfinite, nonfinite
 from hlokit.ir.value import leaves
 from support.running import PLUS, counting_loop, entry
 
@@ -94,3 +95,71 @@ def test_a_wide_tuple_is_viewed_once_and_not_for_each_element(monkeypatch):
     )
     assert find_nonfinite(module, -1).place.instruction.name == "root"
     assert len(viewed) < 10 * width
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "ROOT r = f32[1] slice(n), slice={[1:2]}",
+        "ROOT r = pred[2] compare(n, x), direction=LT",
+        "ROOT r = s32[2] convert(n)",
+        "z = subtract(x, x) ROOT r = power(n, z)",
+        "t = tuple(n, x) ROOT r = f32[2] get-tuple-element(t), index=1",
+        "ROOT r = f32[2] call(n, x), to_apply=second",
+        "ROOT r = f32[2] call(x, x), to_apply=second",
+        "p = pred[] constant(true) ROOT r = f32[2] conditional(p, n, x), "
+        "true_computation=ones, false_computation=ones",
+    ],
+)
+def test_the_compiled_run_misses_no_lost_nan_and_is_enough_without(loss, monkeypatch):
+    module = entry(
+        f"x = f32[2] parameter(0) s = sqrt(x) n = tanh(s) {loss}",
+        """second { a = f32[2] parameter(0) b = f32[2] parameter(1) ROOT c = negate(b) }
+        ones { d = f32[2] parameter(0) ROOT e = f32[2] constant({1, 1}) }""",
+    )
+    assert find_nonfinite(module, [-1, 1]).place.instruction.name == "s"
+    monkeypatch.delattr(nonfinite, "Marking")
+    assert find_nonfinite(module, [1, 1]) is None
+
+
+def test_nan_that_only_ends_a_loop(monkeypatch):
+    module = entry(
+        "x = f32[] parameter(0) ROOT w = f32[] while(x), condition=more, body=less",
+        """more { a = f32[] parameter(0) s = sqrt(a) z = f32[] constant(0.1)
+          ROOT m = pred[] compare(s, z), direction=GT }
+        less { b = f32[] parameter(0) one = f32[] constant(1) ROOT c = subtract(b, one) }""",
+    )
+    assert str(find_nonfinite(module, 2.5).place) == "w[iteration 3] > s"
+    monkeypatch.delattr(nonfinite, "Marking")
+    assert find_nonfinite(module, 3) is None
+
+
+def test_stacking_nans_copies_neither_the_stack_nor_its_marks(monkeypatch):
+    copies, is_exclusive = [], ownership._is_exclusive
+
+    def counting(values, at):
+        copies.extend([] if (alone := is_exclusive(values, at)) else [values[at].size])
+        return alone
+
+    monkeypatch.setattr(ownership, "_is_exclusive", counting)
+    body = """row = f32[1] dynamic-slice(x, i), dynamic_slice_sizes={1}  logs = log(row)
+        next = f32[100] dynamic-update-slice(x, logs, i)"""
+    found = find_nonfinite(counting_loop("f32[100]", body, 100), 9.5 - np.arange(100, dtype="f4"))
+    assert str(found.place) == "loop[iteration 10] > logs"
+    assert copies.count(100) < 10
+
+
+def test_recorded_nan_that_no_replay_makes():
+    module = entry("x = f32[2] parameter(0) ROOT n = negate(x)")
+    found = find_nonfinite(hlokit.Snapshot(module, (np.ones(2, "f4"),), np.float32([-1, np.nan])))
+    assert (found.cause, found.element) == ("recorded", (1,))
+    assert "hlo bisect" in str(found)
+
+
+@pytest.mark.filterwarnings("ignore:.*are fake")
+def test_stubbed_kernels_are_not_called_clean():
+    options = hlokit.RunOptions(stub_custom_calls=True)
+    module = entry('x = f32[] parameter(0) ROOT c = f32[] custom-call(x), custom_call_target="k"')
+    with pytest.raises(hlokit.HloError, match="incomplete"):
+        find_nonfinite(module, 1, options=options)
+    assert find_nonfinite(entry("ROOT x = f32[] parameter(0)"), 1, options=options) is None

@@ -81,7 +81,7 @@ def test_mistakes_are_named():
         capture("f")
     with pytest.raises(hlokit.HloError, match="outermost function"):
         jax.jit(lambda x: capture(jnp.sin, x))(1.0)
-    with pytest.raises(hlokit.HloError, match=r"hlokit\.jax\.capture"):
+    with pytest.raises(TypeError, match=r"hlokit\.jax\.capture"):
         find_nonfinite(jnp.sin, np.ones(2))
     with pytest.raises(TypeError, match=r"hlokit\.jax\.capture"):
         hlokit.parse(jax.jit(jnp.sin).lower(1.0))

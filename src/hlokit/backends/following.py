@@ -14,7 +14,12 @@ class Follower(Observer):
         self._paths: dict[int, list[Call]] = {0: []}
 
     def place(self, instruction: Instruction) -> Place:
-        return Place(instruction, tuple(self._paths[self._device]), self._device)
+        path = self._paths[self._device]
+        if self._device:  # it joins the first device at a `shard_map`, wherever that lies
+            start, first = (path[0].caller if path else instruction).parent, self._paths[0]
+            depth = next((at + 1 for at, x in enumerate(first) if x.computation is start), 0)
+            path = first[:depth] + path
+        return Place(instruction, tuple(path), self._device)
 
     def enter(self, caller: Instruction, computation: Computation, iteration: int | None) -> None:
         self._paths[self._device].append(Call(caller, computation, iteration))

@@ -44,6 +44,10 @@ class Observer:
         computation with nothing wanted inside it is not announced by `enter` and `leave`."""
         return True
 
+    def needs_operands_of(self, instruction: Instruction) -> bool:
+        """As `needs_operands`, which is the default, for one instruction."""
+        return self.needs_operands
+
     def enter(self, caller: Instruction, computation: Computation, iteration: int | None) -> None:
         """`caller` starts `computation`. In a loop, `iteration` counts from 0."""
 

@@ -27,10 +27,10 @@ from hlokit.cli.running import (
     tolerance_options,
 )
 from hlokit.cli.watching import FileNames, TraceWriter, show_profile
-from hlokit.debug.nonfinite import KINDS, NonFiniteFinder
+from hlokit.debug.nonfinite import KINDS, NonFinite, search
 from hlokit.debug.observers import Observers
 from hlokit.debug.tracing import Profiler, Tracer
-from hlokit.errors import HloError, HloWarning, RunTimeoutError, shorten
+from hlokit.errors import HloError, HloWarning, shorten
 from hlokit.formats.arrays import save_arrays
 from hlokit.formats.dumps.catalog import Entry
 from hlokit.formats.files import display_name
@@ -260,37 +260,31 @@ class _Request:
         outcome.is_fake = inputs.origin == "fake"
         if self.output:
             _check_output(self.output, snapshot, inputs)
-        finder = NonFiniteFinder(self.check) if self.check else None
         profiler = Profiler() if self.profile else None
         writer = TraceWriter(self._trace_folder(outcome.entry, module.name), self.quiet)
         tracer = Tracer(module, self.trace, writer) if self.trace else None
         joining = ("coordinator", "num_processes", "process_id") if self.coordinator else ()
         options = settings.options
-        try:
-            with contextlib.nullcontext() if self.is_brief or tracer else progress_bar(module):
-                if self.backend == "builtin":
-                    members: list[Observer] = [each for each in (finder, tracer, profiler) if each]
-                    observer = Observers(members) if members else None
-                    options = dataclasses.replace(options, observer=observer, outfeed=self._outfeed)
-                replayed = replay_snapshot(
-                    snapshot,
-                    inputs=inputs,
-                    backend=settings.backend(self.backend, **{n: vars(self)[n] for n in joining}),
-                    reference=self.reference and settings.backend(self.reference),
-                    oracle=self.oracle,
-                    emulate=self.emulate,
-                    rtol=self.rtol,
-                    atol=self.atol,
-                    runs=self.runs or 1,
-                    options=options,
-                )
-        except RunTimeoutError:
-            if finder and finder.finding:  # a NaN is a likely reason that a loop does not end
-                self._show_finding(finder, outcome)
-            raise
-        document["ok"] = replayed.ok
-        if finder:
-            self._show_finding(finder, outcome)
+        if self.check:
+            self._show_finding(search(snapshot, inputs, self.check, options), outcome)
+        with contextlib.nullcontext() if self.is_brief or tracer else progress_bar(module):
+            if self.backend == "builtin":
+                members: list[Observer] = [each for each in (tracer, profiler) if each]
+                observer = Observers(members) if members else None
+                options = dataclasses.replace(options, observer=observer, outfeed=self._outfeed)
+            replayed = replay_snapshot(
+                snapshot,
+                inputs=inputs,
+                backend=settings.backend(self.backend, **{n: vars(self)[n] for n in joining}),
+                reference=self.reference and settings.backend(self.reference),
+                oracle=self.oracle,
+                emulate=self.emulate,
+                rtol=self.rtol,
+                atol=self.atol,
+                runs=self.runs or 1,
+                options=options,
+            )
+        document["ok"] &= replayed.ok
         if profiler:
             self.say(show_profile(profiler.timings))
             document["profile"] = [
@@ -312,10 +306,10 @@ class _Request:
         if (self.runs or backend == "xla") and not self.quiet:
             note(results.show_timing(backend, outcome))
 
-    def _show_finding(self, finder: NonFiniteFinder, outcome: Outcome) -> None:
+    def _show_finding(self, found: NonFinite | None, outcome: Outcome) -> None:
         document = outcome.document
         document["check"] = None
-        if (found := finder.finding) is None:
+        if found is None:
             if not self.is_brief:
                 note(f"no instruction makes {' or '.join(self.check or ())}")
             return
@@ -330,13 +324,7 @@ class _Request:
             is_inherited=maker.opcode == "parameter",
         )
         self._complain(outcome, problem)
-        document["check"] = {
-            "kind": found.kind,
-            "element": found.element,
-            "reaches_result": found.reaches_result,
-            "outputs": found.outputs,
-            **found.place.to_json(),
-        }
+        document["check"] = found.to_json()
 
     def _show(self, replayed: ReplayReport, outcome: Outcome) -> None:
         document = outcome.document

@@ -7,15 +7,18 @@ import warnings
 from collections.abc import Callable, Hashable, Sequence
 
 from hlokit.backends.builtin.backend import BuiltinBackend
-from hlokit.backends.interface import RunOptions
+from hlokit.backends.interface import DevicesExecutable, RunOptions
 from hlokit.custom_calls.functions import supplied_targets
 from hlokit.debug.cutting import standalone
 from hlokit.errors import HloWarning
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
+from hlokit.ir.module import Module
 from hlokit.ir.value import Value
 from hlokit.ops import OPS
 from hlokit.passes.widen_floats import widen_floats
+
+_NUMPY = BuiltinBackend(tier="numpy")
 
 
 class ExactFunctions:
@@ -33,10 +36,20 @@ class ExactFunctions:
             *((each.opcode, each.shape, *each.attributes.items()) for each in chain),
         )
         if key not in self._functions:
-            self._functions[key] = self._compile(*chain)
+            module = self._alone(*chain)
+            with warnings.catch_warnings(action="ignore", category=HloWarning):  # said already
+                self._functions[key] = _NUMPY.compile_once(module, self._options)
         return self._functions[key]
 
-    def _compile(self, first: Instruction, *later: Instruction) -> Callable[..., Value]:
+    def on_devices(
+        self, collective: Instruction, replicas: int, partitions: int
+    ) -> DevicesExecutable:
+        if collective not in self._functions:
+            module, counts = self._alone(collective), (replicas, partitions)
+            self._functions[collective] = _NUMPY.compile_devices(module, self._options, *counts)
+        return self._functions[collective]
+
+    def _alone(self, first: Instruction, *later: Instruction) -> Module:
         body = [
             Instruction(
                 f"{first.name}.operand.{at}", OPS["parameter"], each.shape, (), {"number": at}
@@ -52,9 +65,7 @@ class ExactFunctions:
         assert first.module is not None
         module = standalone(Computation(f"{first.name}.alone", body, body[-1]), first.module)
         widen_floats(module, supplied_targets(self._options.custom_calls))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", HloWarning)  # the module's own run has given them
-            return BuiltinBackend(tier="numpy").compile_once(module, self._options)
+        return module
 
 
 def _is_setting(operand: Instruction) -> bool:

@@ -1,194 +1,46 @@
 """Finding the instruction that makes a NaN or an infinity.
 
-Each bad element is marked with where it was made, and the marks follow the data. So the one
-that is reported is one that reaches a result, not one that a `select` discards on the way.
+A compiled run tells whether there is any. Only then does a slower one mark each bad element with
+where it was made. So the one that is reported reaches a result, and is not one that a `select`
+discards on the way.
 """
 
 from __future__ import annotations
 
-import itertools
-import weakref
+import dataclasses
+import warnings
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from hlokit.analysis.paths import parameter_paths, paths_of
-from hlokit.analysis.place import Place, describe
-from hlokit.backends.following import Follower
+from hlokit.analysis.paths import paths_of
+from hlokit.analysis.place import Place
+from hlokit.analysis.platforms import CPU, Platform, recorded_on
 from hlokit.backends.interface import RunOptions
-from hlokit.debug.nan_propagation import UNMARKED, carry
-from hlokit.debug.tracing import observe
-from hlokit.errors import HloError
-from hlokit.formats.text.literal_printer import format_literal
-from hlokit.ir.element_type import ElementType
-from hlokit.ir.instruction import Instruction
-from hlokit.ir.literal import Literal
-from hlokit.ir.module import Module
+from hlokit.debug.nans.carrying import Carrier
+from hlokit.debug.nans.causes import Causes
+from hlokit.debug.nans.marking import KINDS as KINDS
+from hlokit.debug.nans.marking import Marking
+from hlokit.debug.nans.marks import is_inexact
+from hlokit.debug.nans.report import NonFinite as NonFinite
+from hlokit.debug.nans.report import first_found
+from hlokit.debug.nans.screening import screened
+from hlokit.errors import HloError, HloWarning, RunError, RunTimeoutError
+from hlokit.formats.sources import Source, as_snapshot
 from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Array, Value
+from hlokit.passes.flushing import flush_subnormals
 from hlokit.replay.comparison import arrays_of
-
-KINDS = {"inf": np.isinf, "nan": np.isnan}
-_INDEX_BITS = 36  # a mark is the serial number of a birth, then the element's flat index
-_SHOWN = 12
-
-
-class _Finding(NamedTuple):
-    kind: str  # "nan" or "inf"
-    place: Place
-    element: tuple[int, ...]
-    operands: tuple[Value, ...]  # at that element, or whole where the op is not elementwise
-    reaches_result: bool
-
-
-class NonFinite(_Finding):
-    """Where a NaN or an infinity was made, or came in as an argument or a constant."""
-
-    # Not a field of the tuple, so that code which unpacks one goes on working.
-    outputs: tuple[str, ...] = ()
-    """The paths of the outputs that it reaches, where the module has them."""
-
-    def __str__(self) -> str:
-        instruction = self.place.instruction
-        what = "a NaN" if self.kind == "nan" else "an infinity"
-        verb = "holds" if instruction.opcode in ("parameter", "constant") else "makes"
-        fate = "reaches the result" if self.reaches_result else "does not reach a result"
-        name = _path(instruction) or f"'{instruction.name}'"
-        head = f"{name} {verb} {what} at element {list(self.element)}, which {fate}"
-        operands = [
-            f"{operand.name} = {_on_one_line(value)}"
-            for operand, value in zip(instruction.operands, self.operands)
-        ]
-        return f"{head}\n{describe(self.place, [instruction], operands, self.outputs)}"
-
-
-class _Birth(NamedTuple):
-    kind: str
-    place: Place
-    operands: tuple[Value, ...]
-    dimensions: tuple[int, ...]
-    causes: _Marks | None  # for NaNs: the infinities that they were made from
-
-
-class _Marks(NamedTuple):
-    marks: Array
-    births: dict[int, _Birth]  # by serial number
-
-
-class NonFiniteFinder(Follower):
-    def __init__(self, kinds: Iterable[str]) -> None:
-        super().__init__()
-        wanted = set(kinds)
-        if not wanted or not wanted <= KINDS.keys():
-            raise HloError(f"the checks are nan and inf, not {','.join(sorted(wanted))!r}")
-        self._kinds = [kind for kind in KINDS if kind in wanted]
-        self._serials = itertools.count()
-        self._first: tuple[int, _Marks] | None = None
-        self._at_root: list[tuple[str, str | None, _Marks]] = []  # kind, output's path, marks
-        # Arrays pass through tuples, calls and loops as they are, so marks go by memory: for each
-        # live buffer, those of each view of it.
-        self._buffers: dict[int, dict[object, _Marks]] = {}
-        # For each execution of a collective's operand, the earliest mark on any device.
-        self._sent: dict[object, _Marks] = {}
-
-    def __call__(
-        self, instruction: Instruction, operands: tuple[Value, ...], result: Value
-    ) -> None:
-        if instruction.opcode not in ("tuple", "get-tuple-element"):
-            for array, kind in itertools.product(
-                filter(_is_inexact, arrays_of(result)), self._kinds
-            ):
-                if self._marks_of(array, kind) is None and (bad := KINDS[kind](array)).any():
-                    self._mark(instruction, operands, array, kind, bad)
-        if self._first and any(user.op.collective for user in instruction.users):
-            self._note_sent(instruction, result)
-        module = instruction.module
-        if module is not None and instruction is module.entry.root:
-            for array, path in zip(arrays_of(result), paths_of(module).outputs):
-                found = ((kind, self._marks_of(array, kind)) for kind in self._kinds)
-                self._at_root += ((kind, path, marks) for kind, marks in found if marks)
-
-    @property
-    def finding(self) -> NonFinite | None:
-        """The earliest that reaches a result, or else the earliest that was computed."""
-        if self._at_root:
-            return self.origin(self._kinds)
-        return None if self._first is None else _trace_back(*self._first, False)[1]
-
-    def origin(self, kinds: Collection[str], *, to_overflow: bool = True) -> NonFinite | None:
-        """The earliest origin of the result's elements of these kinds. With `to_overflow`, that
-        of a NaN is the infinity that it was made from, if infinities are followed."""
-        traced = [
-            (*_trace_back(int(marks.marks.min()), marks, True, to_overflow), path)
-            for kind, path, marks in self._at_root
-            if kind in kinds
-        ]
-        if not traced:
-            return None
-        found = min(traced, key=lambda each: each[0])[1]
-        reached = (path for _, other, path in traced if path and other.place == found.place)
-        found.outputs = tuple(dict.fromkeys(reached))
-        return found
-
-    def _marks_of(self, array: Array, kind: str) -> _Marks | None:
-        views = self._buffers.get(id(_buffer(array)))
-        return views.get(_view(array, kind)) if views else None
-
-    def _note_sent(self, instruction: Instruction, result: Value) -> None:
-        for array, kind in itertools.product(arrays_of(result), self._kinds):
-            if found := self._marks_of(array, kind):
-                mark, key = found.marks.min(), self._execution(instruction, kind)
-                if key not in self._sent or mark < self._sent[key].marks:
-                    self._sent[key] = found._replace(marks=np.asarray(mark))
-
-    def _execution(self, instruction: Instruction, kind: str) -> object:
-        """The same on every device."""
-        return instruction, self.place(instruction).path, kind
-
-    def _carried(
-        self, instruction: Instruction, operands: tuple[Value, ...], array: Array, kind: str
-    ) -> _Marks:
-        flat = arrays_of(operands)
-        found = [self._marks_of(operand, kind) for operand in flat]
-        if instruction.op.collective:
-            found += (self._sent.get(self._execution(each, kind)) for each in instruction.operands)
-        births = {serial: birth for each in found if each for serial, birth in each.births.items()}
-        return _Marks(
-            carry(instruction, flat, [each.marks if each else None for each in found], array),
-            births,
-        )
-
-    def _mark(
-        self,
-        instruction: Instruction,
-        operands: tuple[Value, ...],
-        array: Array,
-        kind: str,
-        bad: Array,
-    ) -> None:
-        carried, births = self._carried(instruction, operands, array, kind)
-        marks = np.where(bad, carried, UNMARKED)
-        (new,) = np.nonzero((bad & (carried == UNMARKED)).reshape(-1))
-        if new.size:
-            serial = next(self._serials)
-            causes = self._carried(instruction, operands, array, "inf") if kind == "nan" else None
-            births[serial] = _Birth(kind, self.place(instruction), operands, array.shape, causes)
-            marks.flat[new] = (serial << _INDEX_BITS) + new
-            if self._first is None and instruction.opcode != "constant":
-                self._first = (int(marks.flat[new[0]]), _Marks(marks, births))
-        if len(births) > 1:
-            births = {
-                serial: births[serial] for serial in np.unique(marks[bad] >> _INDEX_BITS).tolist()
-            }
-        buffer = _buffer(array)
-        if id(buffer) not in self._buffers:
-            weakref.finalize(buffer, self._buffers.pop, id(buffer))
-        self._buffers.setdefault(id(buffer), {})[_view(array, kind)] = _Marks(marks, births)
+from hlokit.replay.inputs import Inputs, choose_inputs
+from hlokit.replay.oracle import settled_copy
+from hlokit.replay.running import unpack
+from hlokit.replay.timing import replay
+from hlokit.verifier import verify
 
 
 def find_nonfinite(
-    module: Module | Snapshot,
+    module: Source,
     *arguments: Value,
     check: Iterable[str] = ("nan",),
     options: RunOptions | None = None,
@@ -196,50 +48,154 @@ def find_nonfinite(
     """Runs the module, and finds the origin of the first NaN that reaches a result.
 
     With "inf" in `check`, it looks for infinities too. If none reaches a result, it returns the
-    first that was computed. If there is none at all, it returns None.
+    first that was computed. If there is none at all, it returns None, unless custom calls were
+    stubbed: that is an error. A NaN in a snapshot's recorded result is always a finding.
     """
-    finder = NonFiniteFinder(check)
-    observe(module, arguments, options, finder)
-    return finder.finding
+    snapshot = as_snapshot(module)
+    if not arguments and (snapshot.arguments is not None or snapshot.device_arguments):
+        return search(snapshot, choose_inputs(snapshot), list(check), options or RunOptions())
+    runnable, given = unpack(snapshot, arguments)
+    inputs = Inputs([given], "files" if arguments else "none")
+    if runnable is not snapshot.module:
+        snapshot = Snapshot(runnable)
+    return search(snapshot, inputs, list(check), options or RunOptions())
 
 
-def _path(instruction: Instruction) -> str | None:
-    module = instruction.module
-    if module is None or instruction not in module.entry.parameters:
-        return None
-    return parameter_paths(module)[int(instruction["number"])]
+def search(
+    snapshot: Snapshot,
+    inputs: Inputs,
+    kinds: Collection[str],
+    options: RunOptions,
+    *,
+    following: Collection[str] = (),
+) -> NonFinite | None:
+    """As `find_nonfinite`. Of the kinds in `following`, it reports only what came `before`."""
+    if not kinds or not set(kinds) <= KINDS.keys():
+        raise HloError(f"the checks are nan and inf, not {','.join(sorted(set(kinds)))!r}")
+    verify(snapshot.module, allow_mixed_precision=True)
+    is_recorded = snapshot.result is not None and inputs.origin in ("snapshot", "none")
+    recorded = arrays_of(snapshot.result) if is_recorded else []
+    real = dataclasses.replace(options, stub_custom_calls=False, on_finding=None)
+    looking = _Search(snapshot, inputs, kinds, following, real, recorded)
+    try:
+        return looking.find()
+    except RunError as error:
+        if not options.stub_custom_calls or isinstance(error, RunTimeoutError):
+            raise
+    found = looking._replace(options=dataclasses.replace(real, stub_custom_calls=True)).find()
+    if found is None or found.cause == "recorded":
+        raise HloError(
+            f"the check for {' and '.join(kinds)} is incomplete: it found none, but the results of "
+            "stubbed custom calls are fake. Supply them with --plugin",
+            file=snapshot.module.source.file,
+        )
+    return found.noting("The results of stubbed custom calls are fake, and may be the cause.")
 
 
-def _trace_back(
-    mark: int, holder: _Marks, reaches_result: bool, to_overflow: bool = True
-) -> tuple[int, NonFinite]:
-    serial, flat = divmod(mark, 1 << _INDEX_BITS)
-    birth = holder.births[serial]
-    element = tuple(map(int, np.unravel_index(flat, birth.dimensions)))
-    if to_overflow and birth.causes and (cause := int(birth.causes.marks[element])) != UNMARKED:
-        earlier = _trace_back(cause, birth.causes, reaches_result)
-        if earlier[1].place.instruction.opcode != "constant":  # those are meant, as masks are
-            return earlier
-    operands = birth.operands
-    if birth.place.instruction.op.elementwise:
-        operands = tuple(np.broadcast_to(each, birth.dimensions)[element] for each in operands)
-    return mark, NonFinite(birth.kind, birth.place, element, operands, reaches_result)
+class _Look(NamedTuple):
+    found: NonFinite | None
+    result: list[Array]  # of the first device
+
+    def beside(self, plain: _Look) -> _Look:
+        """Flushing is not to blame for what reaches the result without it too."""
+        keys = [x and (x.place, x.element, x.reaches_result) for x in (self.found, plain.found)]
+        return self._replace(found=plain.found) if keys[0] == keys[1] else self
 
 
-def _on_one_line(value: Value) -> str:
-    return " ".join(format_literal(Literal.from_value(value), limit=_SHOWN).split())
+class _Search(NamedTuple):
+    snapshot: Snapshot
+    inputs: Inputs
+    kinds: Collection[str]
+    following: Collection[str]
+    options: RunOptions
+    recorded: list[Array]
+
+    def find(self) -> NonFinite | None:
+        if self._is_clean():
+            return None
+        look = self._closely()
+        if not self._unlike(look):
+            return look.found
+        platform = recorded_on(self.snapshot) or CPU
+        if platform.flushed and self.options.infeed is None:
+            look = min(look, self._closely(platform).beside(look), key=self._unlike)
+        missing = [(at, bad & ~ours) for at, (bad, ours) in enumerate(self._pairs(look))]
+        missing = [each for each in missing if each[1].any()]
+        if look.found and look.found.reaches_result:
+            note = "The recorded result has them in other elements: `hlo bisect` finds out why."
+            return look.found.noting(note) if self._unlike(look) else look.found
+        return self._only_recorded(*missing[0]) if missing else look.found
+
+    def _is_clean(self) -> bool:
+        """False is no proof of the opposite."""
+        if len(self.inputs.devices) > 1 or self._has_bad((*self.recorded, self.inputs.devices[0])):
+            return False
+        if (module := screened(self.snapshot.module, self.kinds)) is None:
+            return False
+        try:
+            ((result, is_bad),) = replay(module, self.inputs, "builtin", self.options).results
+        except RunError:  # the close look names the user's own instruction
+            return False
+        return not (is_bad or self._has_bad(result))
+
+    def _closely(self, platform: Platform | None = None) -> _Look:
+        """With the subnormals of `platform` flushed."""
+        module, causes, options = self.snapshot.module, Causes(), self.options
+        if platform:
+            module = settled_copy(module, options)
+            causes = Causes(flush_subnormals(module, platform), platform.name)
+            options = dataclasses.replace(options, outfeed=None)
+        carrier = Carrier(options, self.inputs.replicas, self.inputs.partitions)
+        marking = Marking(module, {*self.kinds, *self.following}, causes, carrier)
+        options = dataclasses.replace(options, observer=marking)
+        try:
+            with warnings.catch_warnings():
+                if platform:  # the first look has given them
+                    warnings.simplefilter("ignore", HloWarning)
+                result = replay(module, self.inputs, "builtin", options).results[0]
+        except RunTimeoutError as error:  # a NaN is a likely reason that a loop does not end
+            if not (found := first_found(marking, self.kinds, self.snapshot.module)):
+                raise
+            return _Look(found.noting(f"The run did not end ({error.message})."), [])
+        return _Look(first_found(marking, self.kinds, self.snapshot.module), arrays_of(result))
+
+    def _has_bad(self, value: Value) -> bool:
+        return any(self._bad(each).any() for each in arrays_of(value) if is_inexact(each))
+
+    def _bad(self, array: Array) -> Array:
+        if not is_inexact(array):
+            return np.zeros(array.shape, bool)
+        test = KINDS[next(iter(self.kinds))] if len(set(self.kinds)) == 1 else _is_nonfinite
+        return np.asarray(test(array))
+
+    def _pairs(self, look: _Look) -> list[tuple[Array, Array]]:
+        """The bad elements of each recorded output, and those of the replay's."""
+        pairs = list(zip(self.recorded, look.result))
+        if any(a.shape != b.shape for a, b in pairs):  # that is a mismatch, for `hlo run` to report
+            return []
+        return [(self._bad(a), self._bad(b)) for a, b in pairs]
+
+    def _unlike(self, look: _Look) -> int:
+        return sum(np.count_nonzero(bad ^ ours) for bad, ours in self._pairs(look))
+
+    def _only_recorded(self, at: int, missing: Array) -> NonFinite:
+        module = self.snapshot.module
+        element = tuple(map(int, np.unravel_index(missing.argmax(), missing.shape)))
+        root, path = module.entry.root, paths_of(module).outputs[at]
+        is_flat = root.opcode == "tuple" and all(each.shape.is_array for each in root.operands)
+        return NonFinite(
+            kind="nan" if np.isnan(self.recorded[at][element]) else "inf",
+            cause="recorded",
+            place=Place(root.operands[at] if is_flat else root),
+            element=element,
+            reaches_result=True,
+            outputs=(path,) if path else (),
+            notes=(
+                "So only XLA makes it, as by fusing or reordering arithmetic, or only the chip's "
+                "rounding does. `hlo bisect` finds the instructions.",
+            ),
+        )
 
 
-def _is_inexact(array: Array) -> bool:
-    element_type = ElementType.from_dtype(array.dtype)
-    return element_type is not None and element_type.is_inexact
-
-
-def _buffer(array: Array) -> Array:
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return array
-
-
-def _view(array: Array, kind: str) -> object:
-    return kind, array.ctypes.data, array.shape, array.strides, array.dtype
+def _is_nonfinite(array: Array) -> Array:
+    return ~np.isfinite(array)

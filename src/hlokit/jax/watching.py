@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from hlokit.backends.interface import RunOptions
-from hlokit.debug.nonfinite import KINDS, NonFinite, NonFiniteFinder
-from hlokit.debug.tracing import observe
+from hlokit.debug.nonfinite import NonFinite, search
 from hlokit.errors import HloError, HloWarning, RunError, printable
 from hlokit.formats.atomic import StrPath, unused_name
 from hlokit.formats.files import blaming
@@ -23,6 +22,7 @@ from hlokit.formats.saving import save
 from hlokit.ir.snapshot import Snapshot
 from hlokit.jax.capturing import record_result, snapshot_of
 from hlokit.jax.staging import Arguments, Staged, by_devices, held
+from hlokit.replay.inputs import choose_inputs
 
 _REPLAY_SECONDS = 600  # a NaN can keep a loop from ending
 
@@ -133,23 +133,15 @@ def _look_into(error: NaNError, staged: Staged, outputs: Any, folder: Path, stem
         error.path, saved = path, f"The call is saved as {path}"
     except HloError as failure:
         saved = f"The call is only in the error's `snapshot`, as saving failed: {failure.message}"
-    return [*_cause(error, snapshot), saved]
+    return [_cause(error, snapshot), saved]
 
 
-def _cause(error: NaNError, snapshot: Snapshot) -> list[str]:
-    finder = NonFiniteFinder(KINDS)
+def _cause(error: NaNError, snapshot: Snapshot) -> str:
+    options = RunOptions(timeout=_REPLAY_SECONDS)
     try:
         with warnings.catch_warnings(action="ignore", category=HloWarning):
-            observe(snapshot, (), RunOptions(timeout=_REPLAY_SECONDS), finder)
+            found = search(snapshot, choose_inputs(snapshot), ["nan"], options, following=["inf"])
     except (HloError, MemoryError) as failure:
-        return [f"The replay failed: {getattr(failure, 'message', 'out of memory')}"]
-    error.finding = finder.origin(["nan"], to_overflow=False)
-    if error.finding is None:
-        return [
-            "A replay on the builtin engine returns no NaN, so it may come from XLA or from the "
-            "device's rounding. `hlo bisect` compares the two."
-        ]
-    overflow = finder.origin(["nan"])
-    if overflow and overflow.kind == "inf":
-        return [str(error.finding), f"Before that, {overflow}"]
-    return [str(error.finding)]
+        return f"The replay failed: {getattr(failure, 'message', 'out of memory')}"
+    error.finding = found if found and found.reaches_result and found.cause != "recorded" else None
+    return str(found or "A replay on the builtin engine returns no NaN: try `hlo bisect`.")

@@ -172,7 +172,7 @@ def perform(
 ) -> Running:
     watchlist = device.run.watchlist
     watched = instruction in watchlist.watched and not action.shows_itself
-    shows = watched and watchlist.observer.needs_operands
+    shows = watched and instruction in watchlist.with_operands
     shown = tuple(map(_views_of, operands[: len(instruction.operands)])) if shows else ()
     if action.routine:
         result = yield from action.routine(device, operands)

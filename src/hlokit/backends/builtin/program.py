@@ -59,7 +59,7 @@ class Program:
         return is_special or self.must_run(instruction)
 
     def _plan(self, computation: Computation) -> Plan:
-        watched, needs_operands = self.watchlist.watched, self.watchlist.observer.needs_operands
+        watched, with_operands = self.watchlist.watched, self.watchlist.with_operands
         work, checkpoint = [], CHECKPOINT.get()
         opened: set[Instruction] = set()  # tuples that are shown with each of their elements
         for each in self.native.arrange(computation, execution_order(computation, self.must_run)):
@@ -68,8 +68,8 @@ class Program:
                 action = self._context.checked(each.instruction, each.action)
                 work.append(each._replace(action=action))
             elif each.op.opcode not in ("parameter", "constant"):
-                is_opening = each.op.opcode == "get-tuple-element" and each in watched
-                if is_opening and needs_operands and (whole := each.operands[0]) not in opened:
+                is_opening = each.op.opcode == "get-tuple-element" and each in with_operands
+                if is_opening and (whole := each.operands[0]) not in opened:
                     opened.add(whole)
                     work.append(Work(whole, (whole,), Action(with_views, shows_itself=True)))
                 work.append(self._work(each))

@@ -17,6 +17,7 @@ class Watchlist:
         self.show = observer  # which may be a plain function
         self.observer = observer if isinstance(observer, Observer) else Observer()
         self.watched: set[Instruction] = set()
+        self.with_operands: set[Instruction] = set()
         self.announced: set[Computation] = set()  # with something watched inside
         if observer is None:
             return
@@ -28,5 +29,6 @@ class Watchlist:
         for computation in filter(run_whole.__contains__, computations):
             wanted = list(filter(self.observer.wants, computation))
             self.watched.update(wanted)
+            self.with_operands.update(filter(self.observer.needs_operands_of, wanted))
             if wanted or not self.announced.isdisjoint(computation.callees):
                 self.announced.add(computation)

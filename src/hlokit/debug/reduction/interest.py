@@ -109,7 +109,8 @@ def makes_nan(case: Snapshot | Module, *, options: RunOptions | None = None) -> 
     """Where a NaN that reaches the result is computed. One that is only fed in does not count."""
     module, arguments = _with_arguments(case, options)
     found = find_nonfinite(module, *arguments, options=options)
-    return found if found and found.reaches_result and found.place.instruction.operands else None
+    is_made = found and found.cause in ("computed", "chosen")
+    return found if found and is_made and found.reaches_result else None
 
 
 def _with_arguments(

@@ -7,7 +7,7 @@ import pytest
 
 import hlokit
 from hlokit.backends.builtin.backend import BuiltinBackend
-from hlokit.debug.nonfinite import NonFiniteFinder
+from hlokit.backends.interface import Observer
 from support.comparators import BY_TABLE, sort_of
 from support.kernels import integers, scalar_computation
 from support.tiers import entry, in_tier, of_operands
@@ -68,7 +68,7 @@ AUTO = BuiltinBackend(tier="auto")
 WAYS = {
     "run": lambda module, *x: in_tier("auto", module, *x),
     "compile": lambda module, *x: hlokit.compile(module, AUTO)(*x),
-    "check": lambda module, *x: in_tier("auto", module, *x, observer=NonFiniteFinder(["nan"])),
+    "check": lambda module, *x: in_tier("auto", module, *x, observer=Observer()),
 }
 
 

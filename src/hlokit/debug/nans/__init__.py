@@ -1,0 +1,1 @@
+"""The parts of the search for a NaN, whose entry is `hlokit.debug.nonfinite`."""
