@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from hlokit.cli.diagnostics import attempt, note
+from hlokit.cli.diagnostics import attempt_each, note
 from hlokit.cli.inputs import Reading, reading_options
 from hlokit.cli.output import write_output
 from hlokit.formats.saving import (
@@ -86,7 +86,7 @@ def command(
         raise click.UsageError("to write into a folder, name the format with --to")
     elif len({os.path.basename(file) for file in files}) < len(files):
         raise click.UsageError("two inputs have the same name")
-    elif sum(not attempt(x, lambda f: save_into(output, f, read(f), format), x) for x in files):
+    elif not attempt_each(files, lambda file: save_into(output, file, read(file), format)):
         raise SystemExit(1)
 
 

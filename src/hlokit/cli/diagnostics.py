@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import gc
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import click
 
@@ -15,6 +15,7 @@ from hlokit.cli.process import orderly_termination, strict_streams
 from hlokit.errors import HloError, HloWarning, UsageError, printable_lines
 from hlokit.reports import styled
 
+Item = TypeVar("Item")
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
 
@@ -40,16 +41,21 @@ def note(message: str) -> None:
     echo(f"note: {message}", err=True)
 
 
-def attempt(file: str, work: Callable[..., object], *arguments: Any) -> bool:
-    """Whether all went well. A failure is reported, so that the other inputs still get a turn."""
-    try:
-        return work(*arguments) is not False
-    except UsageError:
-        raise
-    except HloError as error:
-        error.file = error.file or file
-        report(error)
-        return False
+def attempt_each(
+    items: Iterable[Item], work: Callable[[Item], object], file: str | None = None
+) -> bool:
+    """Whether all went well. A failure is reported, so that the others still get their turn."""
+    is_fine = True
+    for item in items:
+        try:
+            is_fine &= work(item) is not False
+        except UsageError:
+            raise
+        except HloError as error:
+            error.file = error.file or file
+            report(error)
+            is_fine = False
+    return is_fine
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from hlokit.cli.diagnostics import attempt, report
+from hlokit.cli.diagnostics import attempt_each, report
 from hlokit.cli.inputs import Command, Reading, reading_options
 from hlokit.cli.output import write_output
 from hlokit.errors import HloWarning, printable
@@ -84,15 +84,15 @@ def command(
         heading = f"// {printable(file)}\n" if len(files) > 1 else ""
         texts.extend(heading + show(module) for module in reading.modules(file))
 
-    failures = sum(not attempt(file, add, file) for file in files)
-    if output and not failures and (format := named_format(output)) not in (None, "text"):
+    is_fine = attempt_each(files, add)
+    if output and is_fine and (format := named_format(output)) not in (None, "text"):
         message = f"this command writes text, and `hlo convert` writes the format '{format}'"
         if os.path.isfile(output):
             raise click.UsageError(f"{output} is left as it is: {message}")
         report(HloWarning(message, file=output))
-    if not (failures and output):
+    if is_fine or not output:
         write_output(output, "".join(texts), highlight=_highlighted if color else None)
-    if failures:
+    if not is_fine:
         raise SystemExit(1)
 
 
