@@ -47,7 +47,7 @@ PUBLIC = {
         Pass Pipeline get_pass list_passes load_passes register_pass
         Structure can_stand_for converted dropping_orphans evaluate inline make map_calls
         post_order prune rewrite sweep unshare BitcastStep bitcast_steps expansion_of target_of
-        emulate_products
+        emulate_products supplied_as
     """,
     "hlokit.tables": """
         TEST_PASSES inline_mlir inline_saved_model run_test_pass

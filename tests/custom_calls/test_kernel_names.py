@@ -11,11 +11,13 @@ X = np.ones((8, 128), np.float32)
 
 
 def add_one(x, out):
-    out[...] = x[...] + 1
+    from jax.experimental.pallas import tpu
+
+    out[...] = x[...] + tpu.prng_random_bits(x.shape)
 
 
 def double(x, out):
-    out[...] = x[...] * 2
+    add_one(x, out)
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +47,9 @@ def test_a_function_serves_one_kernel_and_wins_over_the_target_s(two_kernels):
 
     assert (run(add_one=lambda x: x + 1, twice=lambda x: x * 2) == 4).all()
     assert (run(add_one=lambda x: x + 1, tpu_custom_call=np.negative) == -2).all()
-    with pytest.raises(hlokit.RunError, match=r"target 'tpu_custom_call' \(kernel 'twice'"):
+    with pytest.raises(
+        hlokit.RunError, match=r"run 'tpu_custom_call' \(kernel 'twice'.*random bits"
+    ):
         run(add_one=np.negative)
     pytest.importorskip("jaxlib")
     assert (run("xla", add_one=lambda x: x + 1, twice=lambda x: x * 2) == 4).all()

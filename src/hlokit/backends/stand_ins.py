@@ -56,6 +56,7 @@ def announce(calls: Sequence[Instruction], options: RunOptions) -> None:
     if not unknown:
         return
     from hlokit.custom_calls.kernel_names import kernel_name
+    from hlokit.custom_calls.pallas import obstacle
 
     firsts: dict[tuple[str, str | None], Instruction] = {}
     for each in unknown:
@@ -65,7 +66,12 @@ def announce(calls: Sequence[Instruction], options: RunOptions) -> None:
     if not options.stub_custom_calls:
         remedy = _remedy(next((kernel for _, kernel in firsts if kernel), None))
         plural = "s" * (len(firsts) > 1)
-        raise RunError(f"unknown custom call target{plural} {names}: {remedy}", **place)
+        message = f"unknown custom call target{plural} {names}: {remedy}"
+        if len(firsts) == 1 and (reason := obstacle(unknown[0])):
+            message = f"cannot run {names}, because {printable(reason)}: {remedy}"
+        elif reasons := [f"'{k}': {why}" for (_, k), c in firsts.items() if (why := obstacle(c))]:
+            message += f" ({printable('; '.join(reasons))})"
+        raise RunError(message, **place)
     warnings.warn(HloWarning(f"the results of {names} are fake", **place), stacklevel=1)
 
 

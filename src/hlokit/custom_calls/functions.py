@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, overload
 
 from hlokit.custom_calls.kernel_names import supplied_as
-from hlokit.custom_calls.targets import Function, target_of
+from hlokit.custom_calls.targets import MALFORMED, Function, target_of
 from hlokit.errors import HloError, RunError
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Value, map_arrays, read_only
@@ -71,7 +71,7 @@ def checking(call: Instruction) -> Iterator[None]:
         yield
     except NotImplementedError as error:
         raise _failure(call, "cannot be run", error) from error
-    except (HloError, ValueError, LookupError, TypeError, AttributeError) as error:
+    except MALFORMED as error:
         raise _failure(call, "is malformed", error) from error
 
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import base64
 import re
 import zlib
 from collections.abc import Callable, Container
 from typing import Any
 
 from hlokit.custom_calls.config import read_config
-from hlokit.custom_calls.mlir_bytecode import Bytecode
-from hlokit.errors import HloError
+from hlokit.custom_calls.mosaic.bytecode import read_strings
+from hlokit.custom_calls.mosaic.kernel import read_kernel
+from hlokit.custom_calls.targets import MALFORMED
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.strings import from_bytes, to_bytes
 
@@ -20,7 +20,8 @@ _MOST_INFLATED = 1 << 26
 
 
 def supplied_as(call: Instruction, names: Container[str]) -> str | None:
-    """Which of the names that the user has functions for is this call's. Its kernel's wins."""
+    """Which of `names`, those that the user has functions for, is this custom call's. The name of
+    its Pallas or Triton kernel wins over its target."""
     own = (kernel_name(call), call["custom_call_target"]) if names else ()
     return next((name for name in own if name is not None and name in names), None)
 
@@ -31,22 +32,15 @@ def kernel_name(call: Instruction) -> str | None:
         return None
     try:
         name = read(call["backend_config"])
-    except (HloError, ValueError, LookupError, TypeError, zlib.error):
+    except (*MALFORMED, NotImplementedError, zlib.error):
         name = None  # the kernel's code is not ours to judge
     op_name = str(call.metadata.fields.get("op_name", "")) if call.metadata else ""
     match = _IN_OP_NAME.search(op_name) or _SCOPE.search(op_name)
     return str(name) if name else match[1] if match else None
 
 
-def _mosaic_tpu(config: str) -> str | None:
-    body = Bytecode(base64.b64decode(read_config(config)["custom_call_config"]["body"]))
-    # The kernel is the one function that describes its grid. The others only map indices.
-    named = (each for each in body.dictionaries() if "dimension_semantics" in each)
-    return next((name for each in named if (name := each.get("sym_name")) != "main"), None)
-
-
 def _mosaic_gpu(config: str) -> str | None:
-    strings = Bytecode(to_bytes(read_config(config)["module"])).strings
+    strings = read_strings(to_bytes(read_config(config)["module"]))
     suffix = "_mosaic_gpu"
     names = (each for each in strings if each.endswith(suffix) and each != "stable_mosaic_gpu")
     return next((each.removesuffix(suffix) for each in names), None)
@@ -66,7 +60,7 @@ def _jax_triton(opaque: str) -> str | None:
 
 
 _READERS: dict[str, Callable[[str], str | None]] = {
-    "tpu_custom_call": _mosaic_tpu,
+    "tpu_custom_call": lambda config: read_kernel(config).name,
     "mosaic_gpu": _mosaic_gpu,
     "mosaic_gpu_v2": _mosaic_gpu,
     "__gpu$xla.gpu.triton": lambda config: read_config(config)["name"],

@@ -6,12 +6,15 @@ import importlib
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from hlokit.errors import HloError
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Value
 
 Function = Callable[..., Value]
 Match = str | Callable[[Instruction], bool]
 """A target's name, or a test for a family of calls. A name wins over any test."""
+MALFORMED = (HloError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
+"""What comes of reading a call that is not as its target expects."""
 
 _Definition = TypeVar("_Definition", bound=Callable[..., Any])
 
@@ -31,6 +34,7 @@ class Target(NamedTuple):
     needs_chip: bool = False  # XLA can run it on any platform but the CPU
     internal: bool = False  # only the passes of that platform's compiler may write it
     looks_back: bool = False  # its expansion depends on what made its operands
+    users_code: bool = False  # its expansion is a kernel of the user's, so observers see inside
     any_float: bool = False  # it means the same with its floats widened to f64
     in_f64: str | None = None  # or else, the target that does
 
@@ -40,7 +44,7 @@ _LIBRARIES = (
     *("annotations", "top_k", "lapack", "cublas", "cudnn_convolution", "jax_kernels"),
     *("cudnn_attention", "cudnn_norm", "cusolver", "cusparse", "cub", "block_scaling"),
     *("pytorch_xla", "neuron", "checks", "dynamic_windows"),
-    *("tpu", "tpu_linear_algebra"),
+    *("tpu", "tpu_linear_algebra", "pallas"),
 )
 _UNKNOWN = Target()
 _NAMED: dict[str, Target] = {}

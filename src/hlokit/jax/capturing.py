@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import inspect
 import re
 import warnings
 from collections.abc import Callable, Sequence
@@ -14,7 +17,7 @@ from hlokit.formats.stablehlo import from_program
 from hlokit.ir.shape import Shape
 from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Array, Value, build_value
-from hlokit.jax.staging import Arguments, Staged, passed
+from hlokit.jax.staging import Arguments, Staged, describing_a_tpu, passed
 
 _RAISED = re.compile(r"[\w.]*(?:Error|Exception): ")
 
@@ -26,10 +29,23 @@ def capture(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Snapshot:
     outputs. Of a plain function's arguments, only arrays become parameters. Donated arrays are
     copied first, so the caller keeps them. If an argument is a `jax.ShapeDtypeStruct`, nothing
     runs, and the snapshot has only the module.
+
+    With `platform="tpu"`, the module is lowered for a TPU, Pallas kernels included. Where there is
+    none, the snapshot has no result, and kernels that ask for their chip are told of a v5e. If `f`
+    itself has a parameter called `platform`, it gets the keyword, as it gets all others.
     """
     staged = Staged(f, "capture")
     import jax
 
+    if isinstance(platform := kwargs.get("platform"), str) and _is_ours(f, platform):
+        del kwargs["platform"]
+        if platform not in ("cpu", "gpu", "tpu"):
+            raise HloError(f"the platform must be cpu, gpu or tpu, not '{platform}'")
+        if platform != jax.default_backend():
+            with describing_a_tpu() if platform == "tpu" else contextlib.nullcontext():
+                traced, data = staged.trace((args, kwargs))
+                lowered = traced.lower(lowering_platforms=(platform.replace("gpu", "cuda"),))
+            return snapshot_of(lowered, data)
     # Only the outermost `jit` donates, and around a plain function that is ours.
     arguments = (args, kwargs) if staged.is_plain else staged.spared((args, kwargs))
     traced, data = staged.trace(arguments)
@@ -47,6 +63,17 @@ def capture(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Snapshot:
         else:
             record_result(snapshot, outputs)
     return snapshot
+
+
+def _is_ours(f: Callable[..., Any], platform: str) -> bool:
+    """Whether the keyword is meant for `capture`. With `**kwargs`, `f` gets all but "tpu"."""
+    try:
+        parameters = inspect.signature(f).parameters
+    except (TypeError, ValueError):
+        return True
+    if "platform" in parameters:
+        return isinstance(f, functools.partial) and "platform" in f.keywords
+    return platform == "tpu" or all(x.kind is not x.VAR_KEYWORD for x in parameters.values())
 
 
 def snapshot_of(lowered: Any, data: Arguments) -> Snapshot:

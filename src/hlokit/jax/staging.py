@@ -5,10 +5,12 @@ The few private attributes of JAX that this package needs are all read here.
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import os
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -103,6 +105,31 @@ def passed(lowered: Any, data: Arguments) -> list[Any]:
     if lowering.compile_args["mut"] is not None or any(isinstance(v, jax.Ref) for v in values):
         raise HloError("a snapshot cannot hold a jax.Ref: pass its array in, and return it")
     return [values[at] for at in sorted(lowering.compile_args["kept_var_idx"])]
+
+
+@contextlib.contextmanager
+def describing_a_tpu() -> Iterator[None]:
+    """Tells kernels that ask that the chip is a v5e, unless the user's abstract mesh names one."""
+    import jax
+    from jax.experimental.pallas import tpu as pltpu
+
+    mesh = described = jax.sharding.get_abstract_mesh()
+    if not pltpu.is_tpu_device():
+        device = jax.sharding.AbstractDevice("TPU v5 lite", 1, "tpu")
+        described = jax.sharding.AbstractMesh((), (), abstract_device=device)
+    with jax.sharding.use_abstract_mesh(described) if mesh.empty else contextlib.nullcontext():
+        chip = pltpu.get_tpu_info() if pltpu.is_tpu_device() else None
+        chip = chip or pltpu.get_tpu_info_for_chip(pltpu.ChipVersion.TPU_V5E, 1)
+        # Inside a mesh of real devices, JAX looks the chip up by the kind of those.
+        registry = sys.modules[type(chip).__module__].registry
+        kind, before = jax.devices()[0].device_kind, dict(registry)
+        registry.setdefault(kind, lambda: chip)
+        try:
+            yield
+        finally:
+            if kind not in before:
+                del registry[kind]
+            pltpu.get_tpu_info.cache_clear()
 
 
 def compiled_with(lowered: Any, program: Any) -> Any:

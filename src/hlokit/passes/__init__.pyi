@@ -19,6 +19,7 @@ from .rewriting import make as make
 from .rewriting import map_calls as map_calls
 from .rewriting import post_order as post_order
 from .rewriting import rewrite as rewrite
+from .rewriting import supplied_as as supplied_as
 from .rewriting import sweep as sweep
 from .rewriting import target_of as target_of
 from .rewriting import unshare as unshare

@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import Literal, NamedTuple
 
 from hlokit.custom_calls.expansion import Expander, expansion_of
+from hlokit.custom_calls.kernel_names import supplied_as
 from hlokit.errors import HloError
 from hlokit.ir.computation import Computation
 from hlokit.ir.element_type import ElementType
@@ -76,7 +77,7 @@ def emulate_products(
                 return None
             recipe = _recipe(old, hardware, _emitter(old, callers.get(old.parent)))
             return recipe and _emulation(old, recipe)
-        if old.has_buffers or old["custom_call_target"] in supplied:
+        if old.has_buffers or supplied_as(old, supplied):
             return None
         if (body := expansion_of(old)) is None:
             return None

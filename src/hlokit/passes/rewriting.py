@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 
 from hlokit.custom_calls.expansion import expansion_of as expansion_of
+from hlokit.custom_calls.kernel_names import supplied_as as supplied_as
 from hlokit.custom_calls.targets import target_of as target_of
 from hlokit.errors import EditError
 from hlokit.ir.computation import Computation

@@ -13,6 +13,7 @@ from hlokit.passes import (
     map_calls,
     post_order,
     prune,
+    supplied_as,
     sweep,
     target_of,
 )
@@ -48,7 +49,7 @@ def widen_floats(
 
     def gains(call: Instruction) -> bool:
         is_narrow = any(widen(each.shape) is not each.shape for each in (call, *call.operands))
-        is_free = call["custom_call_target"] not in supplied and not is_left_out(call)
+        is_free = not supplied_as(call, supplied) and not is_left_out(call)
         return is_narrow and is_free and _is_tied(call, to)
 
     expand: Callable[..., bool] = get_pass("custom-call-expander")

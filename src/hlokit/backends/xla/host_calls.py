@@ -13,6 +13,7 @@ from hlokit.backends.stand_ins import announce, is_callback_transfer, is_skipped
 from hlokit.backends.xla.lowering import platform_kind
 from hlokit.custom_calls.functions import kernel_function, supplied_function, supplied_targets
 from hlokit.custom_calls.kernel_names import supplied_as
+from hlokit.custom_calls.mosaic.checks import REPORT
 from hlokit.custom_calls.targets import Function, Target, target_of
 from hlokit.errors import RunError
 from hlokit.fake_data.values import fake_value
@@ -22,6 +23,7 @@ from hlokit.ir.module import Module
 from hlokit.ir.shape import Shape
 from hlokit.ir.sweep import sweep
 from hlokit.ir.value import TOKEN, Array, build_value, leaves
+from hlokit.passes.custom_call_expander import custom_call_expander
 from hlokit.passes.rewriting import dropping_orphans, make, rewrite
 
 _TARGETS = {"cpu": "xla_ffi_python_cpu_callback", "gpu": "xla_ffi_python_gpu_callback"}
@@ -38,6 +40,10 @@ class HostCalls:
         # A call whose change spoils a schedule.
         self.rewritten = next(filter(is_callback_transfer, module.instructions()), None)
         self.module = module = _without_transfers(module) if self.rewritten else module
+        if kernels := _foreign_kernels(module, options, platform):
+            self.rewritten = self.rewritten or kernels[0]
+            self.module = module = module.clone()
+            _expand_kernels(module, options, platform)
         if not (calls := _chosen(module, options, platform)):
             return
         supplied = supplied_targets(options.custom_calls)
@@ -106,6 +112,7 @@ def without_host_calls(module: Module, options: RunOptions, platform: str) -> Mo
     """A copy that needs no Python: a stub's results are constants, and so are those of a callback,
     which a run must therefore not reach unless it is stubbed."""
     module = _without_transfers(module)
+    _expand_kernels(module, options, platform)
     calls = set(_chosen(module, options, platform))
 
     def rule(call: Instruction) -> Instruction | None:
@@ -114,6 +121,8 @@ def without_host_calls(module: Module, options: RunOptions, platform: str) -> Mo
         if target := supplied_as(call, supplied_targets(options.custom_calls)):
             message = f"'{call.name}': a script cannot hold the plugin's function for '{target}'"
             raise RunError(message, **call.locate())
+        if call["custom_call_target"] == REPORT:  # of a kernel's fault, which is taken to be none
+            return make(call, "constant", call.shape, literal=Literal(call.shape, b"\0"))
         if target_of(call).on_host and any(leaf.is_array for _, leaf in call.shape.leaves()):
             return None  # which a stub would get wrong
         literals = (
@@ -165,6 +174,20 @@ def _without_transfers(module: Module) -> Module:
             if "_xla_host_transfer_handler_name" in dict(each["frontend_attributes"]):
                 each["sharding"] = each["frontend_attributes"] = None
     return module
+
+
+def _foreign_kernels(module: Module, options: RunOptions, platform: str) -> list[Instruction]:
+    """The user's kernels that this platform cannot run, and that no plugin supplies."""
+    supplied = supplied_targets(options.custom_calls)
+    kernels = (each for each in module.instructions() if target_of(each).users_code)
+    foreign = (each for each in kernels if target_of(each).platform != platform_kind(platform))
+    return [each for each in foreign if not supplied_as(each, supplied)]
+
+
+def _expand_kernels(module: Module, options: RunOptions, platform: str) -> None:
+    """Sooner than other custom calls, because they call Python to report a fault."""
+    if kernels := set(_foreign_kernels(module, options, platform)):
+        custom_call_expander(module, kernels.__contains__)
 
 
 def _chosen(module: Module, options: RunOptions, platform: str) -> list[Instruction]:
