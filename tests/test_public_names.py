@@ -28,7 +28,7 @@ PUBLIC = {
         StackFrameIndex Statistics TensorSparsity WindowDimension BlockScaling TensorScaling
     """,
     "hlokit.debug": """
-        Divergence FaultyPass NonFinite Timing Traced bisect bisect_passes
+        Divergence FaultyPass NonFinite Profile Timing Trace Traced bisect bisect_passes
         extract extract_snapshot find_nonfinite profile reduce trace
         Reduction crashes disagrees makes_nan reduce_to_file write_reproducer
         OutputError PrecisionLoss PrecisionReport precision

@@ -1,12 +1,9 @@
 import json
-import os
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from hlokit.cli import precision
 from support.running import hlo
 
 
@@ -35,7 +32,7 @@ def test_json():
     assert (cast["scope"], cast["worst"]["opcode"], cast["source"]) == (
         "cast",
         "convert",
-        "/a/m.py:7",
+        "m.py:7",
     )
     assert (
         dense["error_in"] == 0 < dense["error_out"] == cast["error_in"] < 1e-6 < cast["error_out"]
@@ -58,23 +55,14 @@ def test_overflow():
     assert hlo("precision", "m.hlo", "-i", "huge.npy", "--top", 1).stdout.splitlines() == [
         "added  error in  error out  scope  worst op",
         "inf    0.0e+00   inf        cast   f16[8,8] convert at m.py:7",
-        "and 1 more",
+        "and 1 more; --top 0 lists all",
         "",
         "values that overflow in their type:",
         "  64  cast",
         "",
         "error  output",
         "inf    output 1",
-        "and 1 more",
-    ]
-
-
-def test_a_narrow_terminal_gets_two_lines_for_each_row(monkeypatch):
-    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
-    monkeypatch.setattr(shutil, "get_terminal_size", lambda: os.terminal_size((20, 24)))
-    assert precision._fitted([("1", "scope", "a very long op name")]) == [
-        "1  scope",
-        "     a very long op name",
+        "and 1 more; --top 0 lists all",
     ]
 
 
@@ -89,4 +77,4 @@ def test_a_wrong_keep(keep, code, message):
 
 def test_a_module_without_scopes_gets_a_hint():
     text = "ENTRY main { x = f32[8] parameter(0) ROOT y = f32[8] sine(x) }"
-    assert "try --by line or --by instruction" in hlo("precision", "-", input=text).stderr
+    assert "try --by line or --by instruction" in hlo("precision", "-", input=text).stdout

@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 
 import hlokit
+from hlokit.backends.builtin import ownership
 from hlokit.debug import precision
+from support.running import counting_loop
 
 BF16 = ml_dtypes.bfloat16
 SAMPLES = np.random.default_rng(0).normal(30, 1, (16, 64)).astype(BF16)
@@ -241,3 +243,55 @@ def test_huge_values_have_an_error():
       ROOT huge = f64[] multiply(wide, f64[] constant(1e200))
     }""")
     assert precision(module, 257).outputs[0].error == pytest.approx(1 / 257)
+
+
+def test_reduce_precision_adds_its_rounding():
+    module = hlokit.parse(f"""ENTRY main {{
+      x = f32[2] parameter(0)
+      q = f32[2] reduce-precision(x), exponent_bits=5, mantissa_bits=2, {at("quantize")}
+      ROOT y = f32[2] negate(q), {at("head")}
+    }}""")
+    report = precision(module, [1.125, 2.25], keep={"quantize": "f32"})
+    assert [(x.scope, x.added) for x in report.scopes] == [
+        ("quantize", pytest.approx(1 / 9)),
+        ("head", 0),
+    ]
+    assert report.outputs[0][2:4] == (pytest.approx(1 / 9), 0)
+
+
+@pytest.mark.parametrize(("by", "first"), [("scope", "index"), ("instruction", "i")])
+def test_an_index_answers_for_what_it_fetches(by, first):
+    module = hlokit.parse(f"""ENTRY main {{
+      x = f32[] parameter(0)
+      table = f32[300] parameter(1)
+      h = bf16[] convert(x), {at("index")}
+      i = s32[] convert(h), {at("index")}
+      safe = s32[] maximum(i, s32[] constant(0)), {at("lookup")}
+      row = f32[1] dynamic-slice(table, safe), dynamic_slice_sizes={{1}}, {at("lookup")}
+      ROOT y = f32[1] negate(row), {at("head")}
+    }}""")
+    table = np.float32([1, 4] * 150)
+    report = precision(module, 257, table, by=by)  # 257 is 256 in bf16
+    assert (report.scopes[0].scope, report.scopes[0].added) == (first, 0.75)
+    assert all(each.added < 0.01 for each in report.scopes[1:])
+    assert precision(module, 255, table, by=by).scopes[0].added == 0
+
+
+def test_a_stack_is_not_copied_for_each_row(monkeypatch):
+    copies, is_exclusive = [], ownership._is_exclusive
+
+    def counting(values, at):
+        copies.extend([] if (alone := is_exclusive(values, at)) else [values[at].size])
+        return alone
+
+    monkeypatch.setattr(ownership, "_is_exclusive", counting)
+    body = """row = bf16[1] dynamic-slice(x, i), dynamic_slice_sizes={1}  logs = log(row)
+        next = bf16[100] call(x, logs, i), to_apply=put"""
+    put = """put { a = bf16[100] parameter(0) b = bf16[1] parameter(1) c = s32[] parameter(2)
+        ROOT d = bf16[100] dynamic-update-slice(a, b, c) }"""
+    x = np.arange(2, 102).astype(BF16)
+    report = precision(counting_loop("bf16[100]", body, 100, put), x)
+    exact = np.log(x.astype(float))
+    error = np.linalg.norm(np.log(x).astype(float) - exact) / np.linalg.norm(exact)
+    assert report.scopes[0].added == pytest.approx(error)
+    assert copies.count(100) < 10

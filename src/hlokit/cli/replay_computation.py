@@ -9,11 +9,12 @@ import click
 
 from hlokit.cli.diagnostics import ReportingCommand, attempt_each, note
 from hlokit.cli.output import echo
-from hlokit.cli.results import show_timing, show_value
+from hlokit.cli.results import show_timing
 from hlokit.cli.running import BACKEND, COUNT, PLATFORM
 from hlokit.errors import ParseError
 from hlokit.formats.loading import load_snapshots
 from hlokit.formats.picking import expand
+from hlokit.formats.text.literal_printer import format_value
 from hlokit.formats.text.parser import parse_shape
 from hlokit.ir.shape import Shape
 from hlokit.ir.snapshot import Snapshot
@@ -99,4 +100,4 @@ def main(
 
 
 def _typed(value: Value) -> str:
-    return f"{shape_of(value)}:{show_value(value, full=True)}"
+    return f"{shape_of(value)}:{format_value(value, full=True)}"

@@ -6,21 +6,12 @@ import statistics
 from typing import Any
 
 from hlokit.analysis.paths import paths_of
-from hlokit.formats.text.literal_printer import format_literal
-from hlokit.ir.literal import Literal
+from hlokit.formats.text.literal_printer import LARGE
 from hlokit.ir.module import Module
-from hlokit.ir.value import Value, shape_of
+from hlokit.ir.value import shape_of
 from hlokit.replay.comparison import Comparison, Worst, arrays_of
 from hlokit.replay.timing import TimedRun
 from hlokit.units import format_seconds
-
-LARGE = 1000  # elements, above which a value is abbreviated
-_FEW = 16  # elements of an array that is shown whole even then
-
-
-def show_value(value: Value, *, full: bool = False) -> str:
-    is_small = sum(array.size for array in arrays_of(value)) <= LARGE
-    return format_literal(Literal.from_value(value), limit=None if full or is_small else _FEW)
 
 
 def show_timing(label: str, outcome: TimedRun) -> str:

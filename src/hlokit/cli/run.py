@@ -26,16 +26,16 @@ from hlokit.cli.running import (
     running_options,
     tolerance_options,
 )
-from hlokit.cli.watching import FileNames, TraceWriter, show_profile
 from hlokit.debug.nonfinite import KINDS, NonFinite, search
 from hlokit.debug.observers import Observers
-from hlokit.debug.tracing import Profiler, Tracer
+from hlokit.debug.tracing import FileNames, Profiler, TraceFolder, Tracer
 from hlokit.errors import HloError, HloWarning, shorten
 from hlokit.formats.arrays import save_arrays
 from hlokit.formats.dumps.catalog import Entry
 from hlokit.formats.files import display_name
 from hlokit.formats.overwriting import overwrites, refuse_overwriting
 from hlokit.formats.saving import has_data, holds_data, named_format, save
+from hlokit.formats.text.literal_printer import format_value
 from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Value
 from hlokit.replay.comparison import Comparison, output_name
@@ -261,8 +261,9 @@ class _Request:
         if self.output:
             _check_output(self.output, snapshot, inputs)
         profiler = Profiler() if self.profile else None
-        writer = TraceWriter(self._trace_folder(outcome.entry, module.name), self.quiet)
-        tracer = Tracer(module, self.trace, writer) if self.trace else None
+        folder = self._trace_folder(outcome.entry, module.name)
+        line = TraceFolder(folder).save if folder else str
+        tracer = self.trace and Tracer(module, self.trace, lambda x: echo(line(x), err=self.quiet))
         joining = ("coordinator", "num_processes", "process_id") if self.coordinator else ()
         options = settings.options
         if self.check:
@@ -286,10 +287,8 @@ class _Request:
             )
         document["ok"] &= replayed.ok
         if profiler:
-            self.say(show_profile(profiler.timings))
-            document["profile"] = [
-                {**row._asdict(), "instruction": row.instruction.name} for row in profiler.timings
-            ]
+            self.say(str(profiler.report))
+            document["profile"] = profiler.report.to_json()
         return replayed
 
     def _trace_folder(self, entry: Entry, name: str) -> str | None:
@@ -300,7 +299,7 @@ class _Request:
 
     def _outfeed(self, value: Value) -> None:
         if not self.is_brief:
-            echo(f"outfeed: {results.show_value(value, full=self.full)}", err=self.quiet)
+            echo(f"outfeed: {format_value(value, full=self.full)}", err=self.quiet)
 
     def _show_timing(self, backend: str, outcome: TimedRun) -> None:
         if (self.runs or backend == "xla") and not self.quiet:
@@ -341,7 +340,7 @@ class _Request:
         elif not (self.quiet or self.reference or self.profile):
             for device, result in enumerate(replayed.run.results):
                 label = f"device {device}: " if len(replayed.run.results) > 1 else ""
-                echo(label + results.show_value(result, full=self.full))
+                echo(label + format_value(result, full=self.full))
         if recorded := replayed.recorded:
             document["recorded"] = results.comparison_json(recorded)
             if not recorded.matches:

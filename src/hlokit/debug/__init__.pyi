@@ -6,10 +6,10 @@ from .nonfinite import NonFinite as NonFinite
 from .nonfinite import find_nonfinite as find_nonfinite
 from .pass_bisection import FaultyPass as FaultyPass
 from .pass_bisection import bisect_passes as bisect_passes
-from .precision_loss import OutputError as OutputError
-from .precision_loss import PrecisionLoss as PrecisionLoss
-from .precision_loss import PrecisionReport as PrecisionReport
 from .precision_loss import precision as precision
+from .precision_report import OutputError as OutputError
+from .precision_report import PrecisionLoss as PrecisionLoss
+from .precision_report import PrecisionReport as PrecisionReport
 from .reduction.files import Reduction as Reduction
 from .reduction.files import reduce_to_file as reduce_to_file
 from .reduction.interest import crashes as crashes
@@ -17,7 +17,9 @@ from .reduction.interest import disagrees as disagrees
 from .reduction.interest import makes_nan as makes_nan
 from .reduction.search import reduce as reduce
 from .reproducer.writing import write_reproducer as write_reproducer
+from .tracing import Profile as Profile
 from .tracing import Timing as Timing
+from .tracing import Trace as Trace
 from .tracing import Traced as Traced
 from .tracing import profile as profile
 from .tracing import trace as trace

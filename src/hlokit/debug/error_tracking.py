@@ -1,13 +1,15 @@
 """Measuring the error of each value of a run, and whose doing it is.
 
 A group is a scope, a line or an instruction. The error that a group adds is the distance of what
-leaves it from what it would give in f64, on the same rounded inputs.
+leaves it from what it would give in f64, on the same rounded inputs. An integer has no error of
+its own size: the group whose rounding changed it answers for what that does to the floats.
 """
 
 from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
@@ -17,6 +19,7 @@ import numpy as np
 
 from hlokit.analysis.place import Call, Place
 from hlokit.analysis.scopes import Scope, scope_of
+from hlokit.backends.builtin.ownership import claim
 from hlokit.backends.interface import RunOptions
 from hlokit.debug.attribution import Attribution
 from hlokit.debug.exact import ExactFunctions
@@ -24,6 +27,7 @@ from hlokit.debug.shadowing import Callers, Shadowed, Shadower
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.value import Array, Value, leaves, map_arrays, shape_of
+from hlokit.kernels.registry import build_kernel
 from hlokit.replay.comparison import arrays_of, widen
 from hlokit.replay.oracle import error_norms, norm
 
@@ -87,12 +91,18 @@ class _Shadow:
     rounded: Array
     truth: Array  # in f64 from the module's arguments on
     local: Array  # in f64 from its group's inputs on
-    unrounded: Array  # before it was last rounded
+    unrounded: Array  # before it was last rounded; of an integer, without its decider's rounding
     group: Group | None = None
     origin: tuple[Group, int] | None = None  # the instruction that made it, and which array it is
-    norms: _Norms = (0.0, 0.0)  # of `rounded` against `truth`
+    decider: Site | None = None  # of an integer: where it was made from floats
     cancelled: bool = False  # whether `truth` is zero, as a sum of terms that are not
     has_left: bool = False
+
+    @functools.cached_property
+    def norms(self) -> _Norms:
+        """Of `rounded` against `truth`."""
+        is_exact = self.origin is None or not _is_inexact(self.rounded)
+        return (0.0, 0.0) if is_exact else error_norms(self.rounded, self.truth)
 
 
 class ErrorTracker(Shadower):
@@ -102,6 +112,7 @@ class ErrorTracker(Shadower):
         super().__init__(module)
         self._by, self._exact, self._on_step = by, ExactFunctions(options), on_step
         self._attribution = Attribution(module)
+        self._writer = functools.cache(lambda update: build_kernel(update, NotImplemented)[0])
         self._groups: dict[Hashable, Group] = {}
         self.sites: dict[tuple[Instruction, Callers], Site] = {}
 
@@ -109,6 +120,8 @@ class ErrorTracker(Shadower):
         """Says of each array of the result whether its true value cancels to zero."""
         for each in _shadows(self.result):
             _leave_group(each)
+            if each.decider:
+                _charge(each.decider, None, each, each.rounded, each.unrounded)
         return [each.cancelled for each in _shadows(self.result)]
 
     def given(self, value: Value) -> Shadowed:
@@ -117,10 +130,13 @@ class ErrorTracker(Shadower):
     def computed(
         self, chain: Sequence[Instruction], callers: Callers, operands: list[Shadowed], value: Value
     ) -> Shadowed:
-        instruction, inputs = chain[-1], _shadows(tuple(operands))
+        if _is_stacking(instruction := chain[-1]):
+            return self._stacked(instruction, callers, operands)
+        inputs = _shadows(tuple(operands))
         op, results = instruction.op, arrays_of(value)
         is_exact = all(
-            each.truth is each.local is each.unrounded is each.rounded for each in inputs
+            each.truth is each.local is each.unrounded is each.rounded and not each.decider
+            for each in inputs
         )
         types = {each.rounded.dtype for each in inputs}
         moves = op.moves is not None and all(each.dtype in types for each in results)
@@ -128,16 +144,10 @@ class ErrorTracker(Shadower):
             return self.given(value)
 
         site = self._site(instruction, callers)
-        self._on_step(site.place)
-        group = site.group
-        if moves and op.moves and not op.elementwise:  # compilers move values outside any scope
-            owners = {each.group for each in _shadows(tuple(operands[op.moves]))} - {None}
-            group = (owners.pop() if len(owners) == 1 else None) or group
-        for at, each in enumerate(inputs):
-            site.alone.incoming[at].add(each.norms, each.cancelled)
-            if each.group is not group and self._by != "instruction":
-                group.incoming[each.origin].add(each.norms, each.cancelled)
-                _leave_group(each)
+        group = self._group(site, operands) if moves else site.group
+        # Measuring a whole array for each part that a loop reads would take quadratic time.
+        is_reading = moves and op.reads_part and inputs[0].group is group
+        self._take_in(site, group, inputs[1:] if is_reading else inputs)
 
         evaluate = _Evaluation(self._exact.of(chain), operands)
         if moves or not any(map(_is_inexact, results)):
@@ -145,9 +155,16 @@ class ErrorTracker(Shadower):
         truths = evaluate(lambda each: each.truth)
         locals_ = results if self._by == "instruction" else evaluate(_local_input(group))
         # A subtraction of near numbers is exact. What it does is to magnify their last rounding.
-        refined = evaluate(lambda each: each.unrounded)
+        refined = evaluate(
+            lambda each: each.unrounded if _is_inexact(each.rounded) else each.rounded
+        )
         exact = evaluate(lambda each: each.rounded)
-        passes_on = moves or op.opcode == "convert"
+        passes_on = moves or op.opcode in ("convert", "reduce-precision")
+        decided = evaluate(lambda each: each.unrounded if each.decider else each.rounded)
+        # Of several that decided its integers, the first whose rounding changed any.
+        deciding = [x for x in inputs if x.decider and x.unrounded is not x.rounded]
+        decider = next((x.decider for x in (*deciding, *inputs) if x.decider), None)
+        decides = not deciding and any(_is_inexact(each.rounded) for each in inputs)
 
         made = []
         for at, rounded in enumerate(results):
@@ -156,9 +173,16 @@ class ErrorTracker(Shadower):
             shadow = _Shadow(rounded, truth, local, unrounded, group)
             made.append(shadow)
             if not _is_inexact(rounded):
+                alone = refined if self._by == "instruction" else locals_
+                shadow.unrounded = _unless_same((alone if decides else decided)[at], rounded)
+                shadow.decider = site if decides else decider
                 continue
-            shadow.origin, shadow.norms = (site.alone, at), error_norms(rounded, shadow.truth)
+            shadow.origin = site.alone, at
             shadow.cancelled = _cancels(shadow, inputs)
+            if is_reading:
+                site.alone.incoming[at].add(shadow.norms, shadow.cancelled)
+            if decider:
+                _charge(decider, group, shadow, exact[at], decided[at])
             site.alone.outgoing[shadow.origin].add(shadow.norms, shadow.cancelled)
             if not moves:
                 target = (exact if passes_on else refined)[at]
@@ -166,6 +190,47 @@ class ErrorTracker(Shadower):
                 _count_out_of_range(site.alone, rounded, exact[at])
         remaining = iter(made)
         return map_arrays(lambda _: next(remaining), value)
+
+    def _stacked(self, update: Instruction, callers: Callers, operands: list[Shadowed]) -> _Shadow:
+        """Takes time for the part alone, as the engine does. The shadow gets arrays of its own and
+        overwrites them, for which nothing else may hold them."""
+        site = self._site(update, callers)
+        group = self._group(site, operands)
+        whole, part = operands[:2]
+        self._take_in(site, group, operands[1:] if whole.group is group else operands)
+        origin = (site.alone, 0) if whole.origin or part.origin else None
+        if origin:
+            site.alone.outgoing[origin].add(part.norms, part.cancelled)
+        decider, cancelled = part.decider or whole.decider, whole.cancelled and part.cancelled
+        picks = (lambda x: x.rounded, lambda x: x.truth, _local_input(group), lambda x: x.unrounded)
+        keys = [tuple(id(pick(each)) for each in operands) for pick in picks]
+        variants = {key: list(map(pick, operands)) for key, pick in zip(keys, picks)}
+        del whole, part
+        operands.clear()
+        made = {}
+        for key, arrays in variants.items():
+            if key != keys[0] and _is_inexact(arrays[0]):
+                arrays[0] = widen(arrays[0])
+            claim(arrays, 0)
+            made[key] = self._writer(update)(*arrays)
+        rounded, truth, local, unrounded = (made[key] for key in keys)
+        return _Shadow(rounded, truth, local, unrounded, group, origin, decider, cancelled)
+
+    def _group(self, site: Site, operands: list[Shadowed]) -> Group:
+        """Of an op that moves values, which compilers do outside any scope."""
+        op = site.place.instruction.op
+        if op.elementwise or not op.moves:
+            return site.group
+        owners = {each.group for each in _shadows(tuple(operands[op.moves]))} - {None}
+        return (owners.pop() if len(owners) == 1 else None) or site.group
+
+    def _take_in(self, site: Site, group: Group, inputs: list[_Shadow]) -> None:
+        self._on_step(site.place)
+        for at, each in enumerate(inputs):
+            site.alone.incoming[at].add(each.norms, each.cancelled)
+            if each.group is not group and self._by != "instruction":
+                group.incoming[each.origin].add(each.norms, each.cancelled)
+                _leave_group(each)
 
     def _site(self, instruction: Instruction, callers: Callers) -> Site:
         if (instruction, callers) not in self.sites:
@@ -218,6 +283,22 @@ def _local_input(group: Group) -> Callable[[_Shadow], Array]:
         return shadow.rounded
 
     return pick
+
+
+def _is_stacking(instruction: Instruction) -> bool:
+    if instruction.opcode != "dynamic-update-slice":
+        return False
+    shapes = [each.shape for each in (instruction, *instruction.operands[:2])]
+    return all(x.is_static and x.element_type is shapes[0].element_type for x in shapes)
+
+
+def _charge(decider: Site, user: Group | None, result: _Shadow, got: Array, meant: Array) -> None:
+    """`meant` is what the result would be if the decider's rounding had changed no integer. Within
+    one group, that shows anyway in what leaves it."""
+    norms = error_norms(got, meant)
+    for group in {decider.alone, decider.group} - {user}:
+        group.added[result.origin].add(norms, result.cancelled)
+        group.outgoing[result.origin].add(max(norms, result.norms), result.cancelled)
 
 
 def _leave_group(shadow: _Shadow) -> None:

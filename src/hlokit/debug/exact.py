@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 
 from hlokit.backends.builtin.backend import BuiltinBackend
 from hlokit.backends.interface import DevicesExecutable, RunOptions
@@ -16,6 +16,7 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.value import Value
 from hlokit.ops import OPS
+from hlokit.passes.rewriting import rewrite
 from hlokit.passes.widen_floats import widen_floats
 
 _NUMPY = BuiltinBackend(tier="numpy")
@@ -64,8 +65,19 @@ class ExactFunctions:
             body.append(each.clone(body[-1]))
         assert first.module is not None
         module = standalone(Computation(f"{first.name}.alone", body, body[-1]), first.module)
+        stop_quantizing(module)
         widen_floats(module, supplied_targets(self._options.custom_calls))
         return module
+
+
+def stop_quantizing(module: Module, only: Container[Instruction] | None = None) -> None:
+    """Removes each `reduce-precision`, which rounds in any type."""
+
+    def rule(each: Instruction) -> Instruction | None:
+        is_chosen = each.opcode == "reduce-precision" and (only is None or each in only)
+        return each.operands[0] if is_chosen else None
+
+    rewrite(module, rule, control_edges=True)
 
 
 def _is_setting(operand: Instruction) -> bool:

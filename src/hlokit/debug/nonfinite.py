@@ -134,7 +134,7 @@ class _Search(NamedTuple):
             return False
         try:
             ((result, is_bad),) = replay(module, self.inputs, "builtin", self.options).results
-        except RunError:  # the close look names the user's own instruction
+        except HloError:  # the close look names the user's own instruction
             return False
         return not (is_bad or self._has_bad(result))
 
@@ -176,7 +176,7 @@ class _Search(NamedTuple):
         return [(self._bad(a), self._bad(b)) for a, b in pairs]
 
     def _unlike(self, look: _Look) -> int:
-        return sum(np.count_nonzero(bad ^ ours) for bad, ours in self._pairs(look))
+        return sum(int((bad ^ ours).sum()) for bad, ours in self._pairs(look))
 
     def _only_recorded(self, at: int, missing: Array) -> NonFinite:
         module = self.snapshot.module

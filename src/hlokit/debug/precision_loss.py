@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 import fnmatch
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -16,12 +16,14 @@ from hlokit.backends.interface import RunOptions
 from hlokit.custom_calls.functions import supplied_targets
 from hlokit.debug.attribution import Attribution
 from hlokit.debug.error_tracking import Error, ErrorTracker, Group, Site
+from hlokit.debug.exact import stop_quantizing
+from hlokit.debug.precision_report import OutputError, PrecisionLoss, PrecisionReport
 from hlokit.debug.tracing import observe
 from hlokit.errors import HloError, suggestion
+from hlokit.formats.sources import Source, as_snapshot
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
-from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Value
 from hlokit.passes.emulation import emulate_products
 from hlokit.passes.rewriting import unshare
@@ -43,46 +45,8 @@ GROUPINGS = ("scope", "line", "instruction")
 KEPT_TYPES = {"f32": ElementType.F32, "f64": ElementType.F64}
 
 
-class PrecisionLoss(NamedTuple):
-    """The errors of one scope, line or instruction.
-
-    An error is the root mean square of the differences from f64, over that of the f64 values. Where
-    several arrays come in or go out, it is that of the worst.
-    """
-
-    scope: str  # or the line, or the instruction's name
-    direction: str | None  # "forward" or "backward", within a derivative
-    added: float  # by its own rounding, apart from the error that it was handed
-    error_in: float
-    error_out: float
-    worst: Place  # the instruction in it that adds the most
-    source: str  # that instruction's `file:line` in the user's own code, or ""
-    overflows: int  # elements that are finite in f64, but not in their type
-    flushed: int  # elements that are too small for their type, and became zero
-    noise: int  # arrays that it gives whose true value is zero, which the errors leave out
-
-
-class OutputError(NamedTuple):
-    """How far one array of the result is from a run in f64."""
-
-    output: int
-    path: str | None  # what the user's function calls it
-    error: float
-    kept_error: float | None  # with the scopes of `keep` widened
-    noise: bool  # whether its true value is zero, so that its relative error means nothing
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class PrecisionReport:
-    """What `precision` found."""
-
-    scopes: list[PrecisionLoss]  # the worst first
-    instructions: dict[Instruction, PrecisionLoss]  # of one with several callers, the worst
-    outputs: list[OutputError]
-
-
 def precision(
-    module: Module | Snapshot,
+    module: Source,
     *arguments: Value,
     by: Literal["scope", "line", "instruction"] = "scope",
     keep: Mapping[str, str] | None = None,
@@ -98,7 +62,7 @@ def precision(
     """
     if by not in GROUPINGS:
         raise HloError(f"cannot rank by '{by}': there are {', '.join(GROUPINGS)}")
-    module, given = unpack(module, arguments)
+    module, given = unpack(as_snapshot(module), arguments)
     options = options or RunOptions()
     verify(module, allow_mixed_precision=True)
     inputs = Inputs([argument_checker(module)(given)], "files")
@@ -108,35 +72,37 @@ def precision(
     with np.errstate(all="ignore"):
         result = observe(emulating(module, emulate, options), given, options, tracker)
         cancelled = tracker.finish()
-    scopes, instructions = _losses(tracker.sites.values())
+    scopes, places = _losses(tracker.sites.values())
     del tracker
 
     results = arrays_of(result)
-    truths = arrays_of(run_widened(module, inputs, options))
+    unquantized = settled_copy(module, options)
+    stop_quantizing(unquantized)
+    truths = arrays_of(run_widened(unquantized, inputs, options))
     kept = arrays_of(run_converted(keeping, inputs, options)) if keeping else None
     outputs = []
     for at, (path, rounded, truth) in enumerate(zip(paths_of(module).outputs, results, truths)):
         error = Error(*error_norms(rounded, truth), cancelled[at])
         better = relative_error(kept[at].astype(rounded.dtype), truth) if kept else None
         outputs.append(OutputError(at, path, error.relative, better, error.is_noise))
-    return PrecisionReport(scopes=scopes, instructions=instructions, outputs=outputs)
+    worst = {x.worst.instruction: x for x in sorted(places.values(), key=lambda each: each.added)}
+    return PrecisionReport(scopes=scopes, instructions=worst, outputs=outputs, places=places, by=by)
 
 
-def _losses(sites: Iterable[Site]) -> tuple[list[PrecisionLoss], dict[Instruction, PrecisionLoss]]:
+def _losses(sites: Iterable[Site]) -> tuple[list[PrecisionLoss], dict[Place, PrecisionLoss]]:
     members: dict[Group, list[PrecisionLoss]] = {}
-    instructions: dict[Instruction, PrecisionLoss] = {}
+    places: dict[Place, PrecisionLoss] = {}
     for place, line, alone, group in sites:
         if alone.outgoing:
-            loss = _loss(alone, place, line, alone.overflows, alone.flushed)
-            members.setdefault(group, []).append(loss)
-            if loss.added >= instructions.get(place.instruction, loss).added:
-                instructions[place.instruction] = loss
+            source = re.split(r"[/\\]", line)[-1]
+            places[place] = _loss(alone, place, source, alone.overflows, alone.flushed)
+            members.setdefault(group, []).append(places[place])
     scopes = []
     for group, losses in members.items():
         worst = max(losses, key=lambda each: each.added)
         overflows, flushed = sum(x.overflows for x in losses), sum(x.flushed for x in losses)
         scopes.append(_loss(group, worst.worst, worst.source, overflows, flushed))
-    return sorted(scopes, key=lambda each: -each.added), instructions
+    return sorted(scopes, key=lambda each: -each.added), places
 
 
 def _loss(group: Group, worst: Place, source: str, overflows: int, flushed: int) -> PrecisionLoss:
@@ -174,6 +140,7 @@ def _keeping(
             hint = suggestion(pattern, known | {x for each in known for x in each.split("/")})
             raise HloError(f"no scope, line or instruction is '{pattern}'{hint}")
     kept = _fitting(copy, list(keep))
+    stop_quantizing(copy, kept)
     if hardware:
         emulate_products(copy, hardware, supplied, lambda each: each not in kept)
     for name, to in KEPT_TYPES.items():

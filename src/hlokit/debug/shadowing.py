@@ -19,7 +19,7 @@ from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
-from hlokit.ir.value import Value, shape_of
+from hlokit.ir.value import Value
 
 Shadowed = Any  # a value with a shadow in the place of each array
 Callers = tuple[Instruction, ...]
@@ -35,10 +35,20 @@ class _Started:
 
 class _Frame(NamedTuple):
     callers: Callers
-    arguments: Sequence[Shadowed]
-    live: dict[Instruction, tuple[Value, Shadowed]]
+    arguments: dict[int, Shadowed]
+    live: dict[Instruction, Shadowed]
+    selectors: dict[Instruction, Value]  # copies of the scalars that may choose a branch
     uses_left: dict[Instruction, int]
     returned: dict[Instruction, Shadowed]  # by each caller that is running; a loop's state
+
+    def take_operands(self, instruction: Instruction) -> list[Shadowed]:
+        """Lets go of each at its last use, as the engine does, so that it can be overwritten."""
+        operands = [self.live[each] for each in instruction.operands]
+        for each in instruction.operands:
+            self.uses_left[each] -= 1
+            if not self.uses_left[each]:
+                del self.live[each]
+        return operands
 
 
 class Shadower(Observer):
@@ -53,8 +63,10 @@ class Shadower(Observer):
             part: collections.Counter([part.root, *(x for each in part for x in each.operands)])
             for part in reached
         }
+        everything = self._originals.values()
+        self._selectors = {each.operands[0] for each in everything if each.opcode == "conditional"}
         self._module = module
-        self._frames = [_Frame((), (), {}, dict(self._uses[module.entry]), {})]
+        self._frames = [_Frame((), {}, {}, {}, dict(self._uses[module.entry]), {})]
         self._hidden = 0  # how deep the run is inside an instruction that is taken as a whole
 
     def given(self, value: Value) -> Shadowed:
@@ -64,12 +76,13 @@ class Shadower(Observer):
     def computed(
         self, chain: Sequence[Instruction], callers: Callers, operands: list[Shadowed], value: Value
     ) -> Shadowed:
-        """The shadow of the value of an instruction, or of a start and its done."""
+        """The shadow of the value of an instruction, or of a start and its done. It may empty
+        `operands`."""
         raise NotImplementedError
 
     @property
     def result(self) -> Shadowed:
-        return self._frames[0].live[self._module.entry.root][1]
+        return self._frames[0].live[self._module.entry.root]
 
     def wants(self, instruction: Instruction) -> bool:
         return _key(instruction) in self._originals
@@ -82,22 +95,21 @@ class Shadower(Observer):
         instruction, frame = self._originals[_key(instruction)], self._frames[-1]
         shadow = self._shadow(instruction, frame, result)
         if instruction in frame.uses_left:
-            frame.live[instruction] = result, shadow
-        for operand in instruction.operands:
-            frame.uses_left[operand] -= 1
-            if not frame.uses_left[operand]:
-                del frame.live[operand]
+            frame.live[instruction] = shadow
+        if instruction in self._selectors:
+            frame.selectors[instruction] = result.copy()
 
     def _shadow(self, instruction: Instruction, frame: _Frame, value: Value) -> Shadowed:
         opcode, op = instruction.opcode, instruction.op
-        operands = [frame.live[each][1] for each in instruction.operands]
         if instruction in frame.returned:
             return frame.returned.pop(instruction)
+        operands = frame.take_operands(instruction)
         if opcode == "parameter" and frame.callers:
-            return frame.arguments[instruction["number"]]
+            return frame.arguments.pop(instruction["number"])
         if opcode == "tuple":
             return tuple(operands)
-        if operands and isinstance(started := operands[0], _Started):
+        if operands and isinstance(operands[0], _Started):
+            started = operands[0]
             if op.ends and not instruction.has_side_effect:
                 return self.computed(
                     (started.start, instruction), frame.callers, started.operands, value
@@ -106,7 +118,7 @@ class Shadower(Observer):
         if opcode == "get-tuple-element":
             return operands[0][instruction["index"]]
         is_passed_on = op.forwards or forwards(instruction)
-        if is_passed_on and shape_of(value) is shape_of(frame.live[instruction.operands[0]][0]):
+        if is_passed_on and instruction.shape.plain is instruction.operands[0].shape.plain:
             return operands[0]
         if opcode in ("parameter", "constant") or instruction.has_side_effect or op.ends:
             return self.given(value)
@@ -120,14 +132,18 @@ class Shadower(Observer):
             self._hidden += 1
             return
         frame = self._frames[-1]
-        arguments = [frame.live[each][1] for each in original.operands]
-        if original.opcode == "while":
-            arguments = [frame.returned.setdefault(original, arguments[0])]
+        if original in frame.returned:  # a loop that has begun
+            arguments = [frame.returned.pop(original)]
+        else:
+            arguments = frame.take_operands(original)
+        if original.opcode == "while" and computation is caller["condition"]:
+            frame.returned[original] = arguments[0]
         elif original.opcode == "conditional":
-            selector = frame.live[original.operands[0]][0]
+            selector = frame.selectors[original.operands[0]]
             arguments = [arguments[1 + branch_taken(selector, len(arguments) - 1)]]
         uses = self._uses[self._originals[_key(computation.root)]._owner()]
-        self._frames.append(_Frame((*frame.callers, original), arguments, {}, dict(uses), {}))
+        callers = (*frame.callers, original)
+        self._frames.append(_Frame(callers, dict(enumerate(arguments)), {}, {}, dict(uses), {}))
 
     def leave(self, caller: Instruction, computation: Computation) -> None:
         if self._hidden:
@@ -136,7 +152,7 @@ class Shadower(Observer):
         frame = self._frames.pop()
         if caller.opcode != "while" or computation is caller["body"]:
             root = self._originals[_key(computation.root)]
-            self._frames[-1].returned[frame.callers[-1]] = frame.live[root][1]
+            self._frames[-1].returned[frame.callers[-1]] = frame.live[root]
 
     def switch(self, device: int) -> None:
         if device:

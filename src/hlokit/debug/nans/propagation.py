@@ -42,7 +42,7 @@ def by_rule(
         reach = list(marked.values())
     elif opcode == "reduce" and (len(marks) == 2 or not _selects(instruction)):
         axes = instruction["dimensions"]
-        reach = [x.min(axes if x.ndim else (), initial=unmarked(x)) for x in marked.values()]
+        reach = [x.min(axes if x.ndim else (), initial=unmarked(x).item()) for x in marked.values()]
     elif opcode == "dot" and len(marks) == 2:
         reach = [_contracted(instruction, *each, result.ndim) for each in marked.items()]
     else:
@@ -68,7 +68,7 @@ def by_payload(
             given.append(widen(operand) if is_inexact(operand) else operand)
             if mark is not None and is_inexact(operand):
                 bad = mark != UNMARKED
-                numbers = np.arange(used, used := used + np.count_nonzero(bad))
+                numbers = np.arange(used, used := used + int(bad.sum()))
                 given[-1] = np.array(given[-1])
                 nans = _nans(numbers, np.signbit(given[-1][bad].real), is_descending)
                 given[-1][bad] = np.where(table[numbers] < limit, nans, 1)

@@ -111,7 +111,8 @@ def _calling(
 
 def _may_make(instruction: Instruction) -> bool:
     is_plumbing = instruction.opcode in ("parameter", "constant", "tuple", "get-tuple-element")
-    return not (is_plumbing or instruction.op.moves) or instruction.opcode == "bitcast"
+    op = instruction.op  # the work of a start is tested at its done
+    return not (is_plumbing or op.moves or op.starts) or instruction.opcode == "bitcast"
 
 
 def _keeps(user: Instruction, kinds: Collection[str]) -> bool:
@@ -132,11 +133,16 @@ def _is_wide(shape: Shape) -> bool:
     return element_type.is_inexact and not element_type.is_complex and element_type.bits >= 16
 
 
+def _has_floats(shape: Shape) -> bool:
+    return any(leaf.element_type.is_inexact for _, leaf in shape.leaves())
+
+
 def _tests(b: Expander, value: Instruction, kinds: Collection[str]) -> list[Instruction]:
     if value.shape.is_tuple:
-        parts = (b.get_tuple_element(value, at) for at in range(len(value.shape.tuple_shapes)))
+        shapes = enumerate(value.shape.tuple_shapes)
+        parts = (b.get_tuple_element(value, at) for at, shape in shapes if _has_floats(shape))
         return [flag for part in parts for flag in _tests(b, part, kinds)]
-    if not value.shape.element_type.is_inexact:
+    if not _has_floats(value.shape):
         return []
     if "inf" in kinds:
         value = b.subtract(value, value)

@@ -12,8 +12,11 @@ from hlokit.formats.text.elements import decode
 from hlokit.formats.text.shape_printer import commas, format_shape
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.literal import Literal
+from hlokit.ir.value import TOKEN, Value, leaves
 
 ELIDED = "{...}"
+LARGE = 1000  # elements, above which a value is abbreviated
+_FEW = 16  # elements of an array that is shown whole even then
 _EDGE = 3  # items shown at each end of an abbreviated dimension
 _MOST_EMPTY_ROWS = 1 << 24
 _LEAST_IN_BULK = 1 << 12  # elements
@@ -23,6 +26,12 @@ _WORTH_IMPORTING_NUMPY = 1 << 16
 def format_literal(literal: Literal, *, limit: int | None = None) -> str:
     """With its shape, over several lines. Arrays of more than `limit` elements are abbreviated."""
     return _format(literal, "\n", False, limit)
+
+
+def format_value(value: Value, *, full: bool = False) -> str:
+    """As a command shows it: abbreviated if it is large, unless `full`."""
+    is_small = sum(each.size for each in leaves(value) if each is not TOKEN) <= LARGE
+    return format_literal(Literal.from_value(value), limit=None if full or is_small else _FEW)
 
 
 def format_constant(literal: Literal) -> str:

@@ -19,7 +19,7 @@ from hlokit.units import format_bytes, format_count, format_seconds, format_shar
 
 if TYPE_CHECKING:
     from hlokit.debug.nonfinite import NonFinite
-    from hlokit.debug.precision_loss import PrecisionReport
+    from hlokit.debug.precision_report import PrecisionReport
 
 PLAIN = "#ffffff"
 _KINDS = {

@@ -21,7 +21,7 @@ from hlokit.ir.module import Module
 
 if TYPE_CHECKING:
     from hlokit.debug.nonfinite import NonFinite
-    from hlokit.debug.precision_loss import PrecisionReport
+    from hlokit.debug.precision_report import PrecisionReport
 
 Color: TypeAlias = "Literal['kind', 'cost', 'time'] | NonFinite | PrecisionReport | Diff"
 
@@ -80,7 +80,7 @@ class Scene:
             case Diff():
                 return colorings.by_diff(self.module, color)
         from hlokit.debug.nonfinite import NonFinite
-        from hlokit.debug.precision_loss import PrecisionReport
+        from hlokit.debug.precision_report import PrecisionReport
 
         if isinstance(color, NonFinite):
             return colorings.by_nan(self.module, color)

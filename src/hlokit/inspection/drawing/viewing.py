@@ -16,7 +16,7 @@ from hlokit.ir.module import Module
 
 if TYPE_CHECKING:
     from hlokit.debug.nonfinite import NonFinite
-    from hlokit.debug.precision_loss import PrecisionReport
+    from hlokit.debug.precision_report import PrecisionReport
     from hlokit.inspection.difference.comparing import Diff
 
 FORMATS = ("dot", "svg", "html")
