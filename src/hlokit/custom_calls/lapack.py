@@ -7,6 +7,7 @@ takes them as leading scalar operands, and returns its workspace among the resul
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -19,49 +20,64 @@ from hlokit.ir.shape import Layout, Shape
 from hlokit.ir.value import Array, Value, zeros
 
 
-class _Spelling(NamedTuple):
-    """Names, between spaces. `_` is a size or a workspace; `|` parts real from complex."""
+class Routine(NamedTuple):
+    """Names, between spaces. After an array's name come its dimensions, without the batch: `k` is
+    the lesser of `m` and `n`, and `e` is `n` less one. `_` is a size or a workspace."""
 
-    options: str
-    results: str
-
-
-class _Routine(NamedTuple):
+    name: str
     operands: str
-    ffi: _Spelling | None
-    old: _Spelling | None = None
+    results: str
+    options: str
+    arguments: str = ""  # of LAPACK's own function, for compiled code to call it
+    old_options: str = ""
+    old_results: str = ""
+
+    def for_type(self, element_type: ElementType) -> Routine:
+        """What is in brackets is for complex types, and what is in parentheses for real ones."""
+        unwanted = r"\(.*?\)|\[|\]" if element_type.is_complex else r"\[.*?\]|\(|\)"
+        return Routine(*(re.sub(unwanted, "", each) for each in self))
 
 
-_S = _Spelling
-_SVD = "a s u vt info"
-# Each runs by the function of its first name in `lapack_routines`.
-_ROUTINES = {
-    "potrf": _Routine("a", _S("uplo", "a info"), _S("lower _ _", "a info")),
-    "getrf": _Routine("a", _S("", "a ipiv info"), _S("_ _ _", "a ipiv info")),
-    "geqrf": _Routine("a", _S("", "a tau"), _S("_ _ _ _", "a tau info")),
-    "geqp3": _Routine("a jpvt", _S("", "a jpvt tau")),
-    "orgqr|ungqr": _Routine("a tau", _S("", "a"), _S("_ _ _ _ _", "a info")),
-    "ormqr|unmqr": _Routine("a tau c", _S("left transpose", "c")),
-    "gesdd": _Routine("a", _S("mode", _SVD), _S("full vectors _ _ _ _", _SVD)),
-    "gesvd": _Routine("a", _S("mode", _SVD)),
-    "syevd|heevd": _Routine("a", _S("mode uplo", "a w info"), _S("lower _ _", "a w info")),
-    "geev": _Routine(
-        "a",
-        _S("compute_left compute_right", "wr wi vl vr info|w vl vr info"),
-        _S("_ _ compute_left compute_right", "_ _ _ wr wi vl vr info|_ _ w vl vr info"),
-    ),
-    "gees": _Routine(
-        "a",
-        _S("mode sort", "a vs wr wi sdim info|a vs w sdim info"),
-        _S("_ _ mode sort", "a wr wi vs sdim info|a _ w vs sdim info"),
-    ),
-    "gehrd": _Routine("a", _S("low high", "a tau info"), _S("_ low high _ _ _", "a tau info")),
-    "sytrd|hetrd": _Routine(
-        "a", _S("uplo", "a d e tau info"), _S("_ lower _ _ _", "a d e tau info")
-    ),
-    "gtsv": _Routine("dl d du b", _S("", "dl d du b info")),
-    "trsm": _Routine("alpha a b", None, _S("left_side lower transpose unit_diagonal _ _ _", "b")),
+_SVD = "a:mn", "a:mn s:k u:mp vt:qn info:", "mode"
+_SIDES = "compute_left compute_right"
+# Each runs by the function of its key in `lapack_routines`.
+# fmt: off
+ROUTINES = {
+    "potrf": Routine("potrf", "a:nn", "a:nn info:", "uplo",
+        "uplo n a n info", "lower _ _", "a info"),
+    "getrf": Routine("getrf", "a:mn", "a:mn ipiv:k info:", "",
+        "m n a m ipiv info", "_ _ _", "a ipiv info"),
+    "geqrf": Routine("geqrf", "a:mn", "a:mn tau:k", "",
+        "m n a m tau work room info", "_ _ _ _", "a tau info"),
+    "geqp3": Routine("geqp3", "a:mn jpvt:n", "a:mn jpvt:n tau:k", "",
+        "m n a m jpvt tau work room [rwork] info"),
+    "orgqr": Routine("(or)[un]gqr", "a:mn tau:r", "a:mn", "",
+        "m n r a m tau work room info", "_ _ _ _ _", "a info"),
+    "ormqr": Routine("(or)[un]mqr", "a:pq tau:r c:mn", "c:mn", "left transpose",
+        "side trans m n r a p tau c m work room info"),
+    "gesdd": Routine("gesdd", *_SVD,
+        "mode m n a m s u m vt q work room [rwork] iwork info",
+        "full vectors _ _ _ _", "a s u vt info"),
+    "gesvd": Routine("gesvd", *_SVD, "mode mode m n a m s u m vt q work room [rwork] info"),
+    "syevd": Routine("(sy)[he]evd", "a:nn", "a:nn w:n info:", "mode uplo",
+        "mode uplo n a n w work room [rwork room] iwork room info", "lower _ _", "a w info"),
+    "geev": Routine("geev", "a:nn", "(wr:n wi:n) [z:n] vl:nn vr:nn info:", _SIDES,
+        f"{_SIDES} n a n (wr wi) [z] vl n vr n work room [rwork] info",
+        f"_ _ {_SIDES}", "_ _ (_ wr wi) [z] vl vr info"),
+    # Without sorting, it has no use for the selector that follows `sort`.
+    "gees": Routine("gees", "a:nn", "a:nn vs:nn (wr:n wi:n) [z:n] sdim: info:", "mode sort",
+        "mode sort iwork n a n sdim (wr wi) [z] vs n work room [rwork] iwork info",
+        "_ _ mode sort", "a (wr wi) [_ z] vs sdim info"),
+    "gehrd": Routine("gehrd", "a:nn", "a:nn tau:e info:", "low high",
+        "n low high a n tau work room info", "_ low high _ _ _", "a tau info"),
+    "sytrd": Routine("(sy)[he]trd", "a:nn", "a:nn on:n off:e tau:e info:", "uplo",
+        "uplo n a n on off tau work room info", "_ lower _ _ _", "a on off tau info"),
+    "gtsv": Routine("gtsv", "dl:m d:m du:m b:mn", "dl:m d:m du:m b:mn info:", "",
+        "m n dl d du b m info"),
+    "trsm": Routine("trsm", "alpha a b", "", "", "",
+        "left_side lower transpose unit_diagonal _ _ _", "b"),
 }
+# fmt: on
 
 # The options that are one of LAPACK's letters: the routine's keyword, and what each letter means.
 _LETTERS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -78,19 +94,17 @@ _MATRICES = frozenset(("a", "b", "c", "u", "vt", "vl", "vr", "vs"))
 _TYPES = {"s": ElementType.F32, "d": ElementType.F64, "c": ElementType.C64, "z": ElementType.C128}
 
 
-def _kernel(
-    name: str, spelling: _Spelling, element_type: ElementType, call: Instruction
-) -> Function:
+def _kernel(key: str, element_type: ElementType, call: Instruction, *, is_ffi: bool) -> Function:
     import numpy as np
 
     from hlokit.custom_calls import lapack_routines
 
-    function = getattr(lapack_routines, name.split("|")[0])
-    option_names, names = spelling.options.split(), _ROUTINES[name].operands.split()
-    is_ffi = spelling is _ROUTINES[name].ffi
+    function, routine = getattr(lapack_routines, key), ROUTINES[key].for_type(element_type)
+    option_names = (routine.options if is_ffi else routine.old_options).split()
+    sides = routine.operands, routine.results if is_ffi else routine.old_results
+    names, result_names = ([x.partition(":")[0] for x in each.split()] for each in sides)
     fixed = _options(call, option_names) if is_ffi else {}
     skipped = 0 if is_ffi else len(option_names)
-    result_names = _for_type(spelling.results, element_type).split()
     matrix = _check(call, element_type, ["_"] * skipped + names, result_names)
     shapes = result_shapes(call)
 
@@ -181,7 +195,7 @@ def call_lapack(
     letter = next((letter for letter, each in _TYPES.items() if each is element_type), None)
     if letter is None:
         raise ValueError(f"it does not work on {element_type} matrices")
-    name = _for_type(next(each for each in _ROUTINES if each.startswith(routine)), element_type)
+    name = ROUTINES[routine].for_type(element_type).name
     given, shapes = (
         [_column_major(each.plain) if each.rank == rank else each.plain for each in side]
         for side in ([each.shape for each in operands], results)
@@ -201,24 +215,24 @@ def call_lapack(
     return [b.get_tuple_element(call, at) for at in range(len(shapes))] if shapes[1:] else [call]
 
 
-def _for_type(alternatives: str, element_type: ElementType) -> str:
-    return alternatives.split("|")[-1 if element_type.is_complex else 0]
-
-
 def _register() -> None:
     for letter, element_type in _TYPES.items():
         wider = "z" if element_type.is_complex else "d"
         expand = functools.partial(_trsm, element_type)
         declare(f"lapack_{letter}trsm_ffi", expand=expand, in_f64=f"lapack_{wider}trsm_ffi")
-        for names, (_, ffi, old) in _ROUTINES.items():
-            name = _for_type(names, element_type)
-            if ffi:
-                build = functools.partial(_kernel, names, ffi, element_type)
-                in_f64 = f"lapack_{wider}{name}_ffi"
-                declare(f"lapack_{letter}{name}_ffi", kernel=build, in_f64=in_f64)
-            if old:
-                build = functools.partial(_kernel, names, old, element_type)
-                declare(f"{'blas' if name == 'trsm' else 'lapack'}_{letter}{name}", kernel=build)
+        for key, either in ROUTINES.items():
+            routine = either.for_type(element_type)
+            build, name = functools.partial(_kernel, key, element_type), routine.name
+            if routine.results:
+                declare(
+                    f"lapack_{letter}{name}_ffi",
+                    kernel=functools.partial(build, is_ffi=True),
+                    in_f64=f"lapack_{wider}{name}_ffi",
+                    lapack=(routine, element_type),
+                )
+            if routine.old_results:
+                old = f"{'blas' if name == 'trsm' else 'lapack'}_{letter}{name}"
+                declare(old, kernel=functools.partial(build, is_ffi=False))
 
 
 _register()

@@ -85,7 +85,7 @@ def geev(a: Array, *, left_job: str, right_job: str) -> Results:
     if not np.isfinite(a).all():  # LAPACK would print a complaint, or never return
         return {"info": -4}
     wanted = {"vl": left_job == "V", "vr": right_job == "V"}
-    names = "w vl vr info" if a.dtype.kind == "c" else "wr wi vl vr info"
+    names = "z vl vr info" if a.dtype.kind == "c" else "wr wi vl vr info"
     options = {f"compute_{name}": flag for name, flag in wanted.items()}
     results = _call("geev", names, a, a, lwork=_workspace(a), **options)
     for name, flag in wanted.items():
@@ -108,7 +108,7 @@ def _complex_vectors(packed: Array, imaginary: Array) -> Array:
 def gees(a: Array, *, job: str, sort: str) -> Results:
     if sort != "N":
         raise ValueError("sorted eigenvalues need a selector, which the call cannot carry")
-    names = f"a sdim {'w' if a.dtype.kind == 'c' else 'wr wi'} vs work info"
+    names = f"a sdim {'z' if a.dtype.kind == 'c' else 'wr wi'} vs work info"
     results = _call("gees", names, a, lambda *_: 0, a, compute_v=job == "V", lwork=_workspace(a))
     return results if job == "V" else {**results, "vs": 0}
 
@@ -123,8 +123,8 @@ def gehrd(a: Array, *, low: int, high: int) -> Results:
 
 def sytrd(a: Array, *, lower: bool) -> Results:
     if len(a) == 1:
-        return {"a": a.real, "d": a[0].real}
-    return _call("sytrd hetrd", "a d e tau info", a, a, lower=lower, lwork=_workspace(a))
+        return {"a": a.real, "on": a[0].real}
+    return _call("sytrd hetrd", "a on off tau info", a, a, lower=lower, lwork=_workspace(a))
 
 
 def trsm(

@@ -3,6 +3,7 @@ times as long: longer than most runs."""
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import importlib.util
 import os
@@ -15,6 +16,8 @@ import numpy as np
 
 Library = Literal["blas", "lapack"]
 _LETTERS = {"f": "s", "d": "d", "F": "c", "D": "z"}
+_NAME = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+_POINTER = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 
 
 def routine(library: Library, name: str, dtype: np.dtype[Any]) -> Any:
@@ -22,10 +25,17 @@ def routine(library: Library, name: str, dtype: np.dtype[Any]) -> Any:
     return getattr(_extension(f"_f{library}", library), _LETTERS[dtype.char] + name)
 
 
-def capsule(library: Library, name: str, dtype: np.dtype[Any]) -> Any:
-    """It holds the routine's address."""
-    module = f"cython_{library}"
-    return _extension(module, module).__pyx_capi__[_LETTERS[dtype.char] + name]
+@functools.cache
+def address(name: str, dtype: np.dtype[Any]) -> int | None:
+    """None if this SciPy does not publish it, or does not count with 32-bit integers."""
+    module = "cython_blas" if name == "trsm" else "cython_lapack"
+    try:
+        capsule = _extension(module, module).__pyx_capi__[_LETTERS[dtype.char] + name]
+    except (ImportError, AttributeError, KeyError):
+        return None
+    signature = _NAME(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    found: int = _POINTER(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature)
+    return found if b"int *" in signature else None
 
 
 def load() -> None:

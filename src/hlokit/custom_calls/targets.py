@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from hlokit.errors import HloError
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Value
+
+if TYPE_CHECKING:
+    from hlokit.custom_calls.lapack import Routine
+    from hlokit.ir.element_type import ElementType
 
 Function = Callable[..., Value]
 Match = str | Callable[[Instruction], bool]
@@ -37,6 +41,7 @@ class Target(NamedTuple):
     users_code: bool = False  # its expansion is a kernel of the user's, so observers see inside
     any_float: bool = False  # it means the same with its floats widened to f64
     in_f64: str | None = None  # or else, the target that does
+    lapack: tuple[Routine, ElementType] | None = None  # what compiled code calls for it
 
 
 # A library is imported only if none before it has the name.

@@ -14,7 +14,7 @@ import jax.extend.backend
 import numpy as np
 from jax.interpreters.mlir import ir, make_ir_context
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxlib import _jax, lapack, xla_client
+from jaxlib import _jax, xla_client
 
 from hlokit.analysis.sharding.shards import ShardGrid
 from hlokit.backends.xla.chips import Chip
@@ -100,6 +100,8 @@ def compile(key: int, job: Job, platform: str, forgotten: Sequence[int]) -> None
 def _load_kernels(job: Job) -> None:
     """JAX does it while tracing. Without it these targets crash, or are unknown."""
     if re.search(b"lapack_|blas_", proto := job.finished or job.module):
+        from jaxlib import lapack
+
         lapack._lapack.initialize()
     if b"_csr_" in proto:
         importlib.import_module("jax.experimental.sparse")
@@ -143,6 +145,7 @@ def compile_only(job: Job, folder: str, each_pass: bool) -> None:
     options.env_option_overrides = [(f"xla_dump_{name}", value) for name, value in dump.items()]
     client, devices = _imagined[0].client, xla_client.DeviceList(tuple(_imagined))
     if client.platform == "cpu":  # its client cannot compile without loading
+        _load_kernels(job)
         client.compile_and_load(_jax.mlir.hlo_to_stablehlo(job.module), devices, options)
         return
     with make_ir_context():  # a plugin takes only pure StableHLO

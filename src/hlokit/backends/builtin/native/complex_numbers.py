@@ -12,7 +12,7 @@ import numpy as np
 from hlokit.backends.builtin.native.graph import Block, Node, Tree
 from hlokit.backends.builtin.native.loops import chosen
 from hlokit.backends.builtin.native.rules import rule
-from hlokit.backends.builtin.native.ufuncs import call_ufunc, rounds_for
+from hlokit.backends.builtin.native.ufuncs import call_ufunc, has_loop, rounds_for
 from hlokit.backends.builtin.native.values import (
     Complex,
     blank_memory,
@@ -40,7 +40,9 @@ def _covers(instruction: Instruction) -> bool:
         return False
     if opcode == "compare":
         return instruction["direction"] in ("EQ", "NE")
-    return opcode in _FORMULAS or (instruction.shape.element_type is source and opcode in _LOOPS)
+    if opcode in _LOOPS and instruction.shape.element_type is source:
+        return has_loop(ufunc_of(opcode, source), f"{source.dtype.char}->{source.dtype.char}")
+    return opcode in _FORMULAS and (opcode != "power" or has_loop(np.power, "DD->D"))
 
 
 @rule(lambda op: op.elementwise, covers=_covers, types="complex")

@@ -4,14 +4,29 @@ from __future__ import annotations
 
 import importlib
 import math
+from typing import Any
 
 from hlokit.backends.builtin.native.graph import Block, Node, Tree
 from hlokit.backends.builtin.native.rules import rule
-from hlokit.backends.builtin.native.ufuncs import call_ufunc, rounds_for
+from hlokit.backends.builtin.native.ufuncs import call_ufunc, has_loop, rounds_for
 from hlokit.backends.builtin.native.values import blank_memory, converted, from_memory, in_memory
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.kernels.numbers import working_type
+
+_SIGNATURES = {
+    **dict.fromkeys(("fft", "ifft"), ("Ff->F", "Dd->D")),
+    **dict.fromkeys(("rfft_n_even", "rfft_n_odd"), ("ff->F", "dd->D")),
+    "irfft": ("Ff->f", "Dd->d"),
+}
+
+
+def _ufunc(name: str) -> Any:
+    """They are private to NumPy, which may move them."""
+    try:
+        return getattr(importlib.import_module("numpy.fft._pocketfft_umath"), name, None)
+    except ImportError:
+        return None
 
 
 def _covers(instruction: Instruction) -> bool:
@@ -20,6 +35,8 @@ def _covers(instruction: Instruction) -> bool:
     source, result = instruction.operands[0].shape, instruction.shape
     signal, spectrum = (result, source) if kind == "IRFFT" else (source, result)
     if not lengths or not result.size or signal.dimensions[-len(lengths) :] != lengths:
+        return False
+    if not all(has_loop(_ufunc(name), x) for name, both in _SIGNATURES.items() for x in both):
         return False
     last = lengths[-1] // 2 + 1 if "R" in kind else lengths[-1]
     is_wide = all(each.element_type.component.bits >= 32 for each in (source, result))
@@ -66,8 +83,8 @@ def _along(
     name += ("_n_even", "_n_odd")[length % 2] if name == "rfft" else ""
     return call_ufunc(
         block,
-        getattr(importlib.import_module("numpy.fft._pocketfft_umath"), name),
-        f"{source.dtype.char}{real.dtype.char}->{to.dtype.char}",
+        _ufunc(name),
+        _SIGNATURES[name][0 if real is ElementType.F32 else 1],
         [(x, strides[0]), (scale, 0), (result, strides[1])],
         [lines, given, made],
         [apart[0], 0, apart[1], inner * read, inner * written],

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
-import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from hlokit.backends.builtin.native.graph import Access, Argument, Block, Call, Node, Tree
 from hlokit.backends.builtin.native.loops import chosen
@@ -25,67 +23,15 @@ from hlokit.backends.builtin.native.values import (
 from hlokit.custom_calls import scipy_routines
 from hlokit.custom_calls.config import read_config
 from hlokit.custom_calls.expansion import result_shapes
+from hlokit.custom_calls.lapack import ROUTINES, Routine
+from hlokit.custom_calls.targets import target_of
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import leaves
 from hlokit.kernels.numbers import working_type
 
 S32 = ElementType.S32
-_TYPES = {"s": ElementType.F32, "d": ElementType.F64, "c": ElementType.C64, "z": ElementType.C128}
 _MOST_ELEMENTS = 1 << 18  # of a matrix: a larger one gains nothing from being called here
-_NAME = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
-_POINTER = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-
-
-class _Routine(NamedTuple):
-    """A target's arrays, each with its dimensions after the batch, and the arguments of its
-    routine. `k` is the lesser of `m` and `n`, and `e` is `n` less one. What is in brackets is for
-    complex types, and what is in parentheses for real ones."""
-
-    operands: str
-    results: str
-    arguments: str
-
-    def for_type(self, element_type: ElementType) -> _Routine:
-        unwanted = r"\(.*?\)|\[|\]" if element_type.is_complex else r"\[.*?\]|\(|\)"
-        return _Routine(*(re.sub(unwanted, "", each) for each in self))
-
-
-_QR = _Routine("a:mn tau:r", "a:mn", "m n r a m tau work room info")
-_EIGH = _Routine(
-    "a:nn", "a:nn w:n info:", "mode uplo n a n w work room [rwork] [room] iwork room info"
-)
-_SVD = "a:mn", "a:mn s:k u:mp vt:qn info:"
-_APPLYING_Q = _Routine("a:pq tau:r c:mn", "c:mn", "side trans m n r a p tau c m work room info")
-_TRIDIAGONAL = _Routine(
-    "a:nn", "a:nn on:n off:e tau:e info:", "uplo n a n on off tau work room info"
-)
-_ROUTINES = {
-    "potrf": _Routine("a:nn", "a:nn info:", "uplo n a n info"),
-    "getrf": _Routine("a:mn", "a:mn ipiv:k info:", "m n a m ipiv info"),
-    "geqrf": _Routine("a:mn", "a:mn tau:k", "m n a m tau work room info"),
-    **dict.fromkeys(("orgqr", "ungqr"), _QR),
-    **dict.fromkeys(("syevd", "heevd"), _EIGH),
-    **dict.fromkeys(("ormqr", "unmqr"), _APPLYING_Q),
-    **dict.fromkeys(("sytrd", "hetrd"), _TRIDIAGONAL),
-    "geqp3": _Routine(
-        "a:mn jpvt:n", "a:mn jpvt:n tau:k", "m n a m jpvt tau work room [rwork] info"
-    ),
-    "gehrd": _Routine("a:nn", "a:nn tau:e info:", "n low high a n tau work room info"),
-    "gesdd": _Routine(*_SVD, "mode m n a m s u m vt q work room [rwork] iwork info"),
-    "gesvd": _Routine(*_SVD, "mode mode m n a m s u m vt q work room [rwork] info"),
-    "geev": _Routine(
-        "a:nn",
-        "(wr:n wi:n) [z:n] vl:nn vr:nn info:",
-        "compute_left compute_right n a n (wr wi) [z] vl n vr n work room [rwork] info",
-    ),
-    "gees": _Routine(  # without sorting, it has no use for the selector that follows `sort`
-        "a:nn",
-        "a:nn vs:nn (wr:n wi:n) [z:n] sdim: info:",
-        "mode sort iwork n a n sdim (wr wi) [z] vs n work room [rwork] iwork info",
-    ),
-    "gtsv": _Routine("dl:m d:m du:m b:mn", "dl:m d:m du:m b:mn info:", "m n dl d du b m info"),
-}
 _INTEGERS, _REALS = ("ipiv", "info", "iwork", "sdim", "jpvt"), ("w", "s", "rwork", "on", "off")
 _SVDS = ("gesdd", "gesvd")
 _EIGENVECTORS = ("vl", "vr")  # which LAPACK packs into real columns, if the matrix is real
@@ -108,14 +54,8 @@ def _call(
 ) -> dict[str, Tree]:
     """Calls a routine on each matrix, and gives what it has written. `given` has numbers, and
     arrays that it only reads. Any other argument is a workspace, of `room` elements."""
-    capsule = scipy_routines.capsule(
-        "blas" if name == "trsm" else "lapack", name, element_type.dtype
-    )
-    signature = _NAME(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
-    if b"int *" not in signature:
-        raise LookupError("SciPy's LAPACK does not count with 32-bit integers")
-    address = _POINTER(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature)
-
+    address = scipy_routines.address(name, element_type.dtype)
+    assert address is not None
     names = arguments.split()
     shared = [each for each in _WORKSPACES if each in names and each not in written]
     nodes = {name: in_memory(block, x)[0] for name, x in written.items()}
@@ -140,13 +80,12 @@ def _call(
     return {name: from_memory(x, _type_of(name, element_type)) for name, x in zip(written, results)}
 
 
-def _parsed(call: Instruction) -> tuple[str, ElementType, int, dict[str, int]] | None:
+def _parsed(call: Instruction) -> tuple[Routine, ElementType, int, dict[str, int]] | None:
     """The routine, its type, the count of matrices and its numbers, if all arrays have just the
     types and sizes that LAPACK will take them to have."""
-    found = re.fullmatch(r"lapack_([sdcz])(\w+)_ffi", call["custom_call_target"])
-    if not found or found[2] not in _ROUTINES:
+    if not (found := target_of(call).lapack):
         return None
-    routine = _ROUTINES[found[2]].for_type(element_type := _TYPES[found[1]])
+    routine, element_type = found
     shapes = [*(each.shape for each in call.operands), *result_shapes(call)]
     arrays = [each.split(":") for each in f"{routine.operands} {routine.results}".split()]
     if len(shapes) != len(arrays) or not all(each.is_array and each.size for each in shapes):
@@ -163,20 +102,23 @@ def _parsed(call: Instruction) -> tuple[str, ElementType, int, dict[str, int]] |
             return None
     m, n = numbers.get("m", numbers["n"]), numbers["n"]
     numbers |= _options(routine, element_type, read_config(call["backend_config"]))
-    if not _is_sound(found[2], numbers):
+    if not (_is_sound(routine.name, numbers) and _can_call(routine.name, element_type, m * n)):
         return None
     numbers["room"] = 8 * m * n + 66 * (max(m, n) + 66)  # enough for any of them
-    return (found[2], element_type, math.prod(batch), numbers) if m * n <= _MOST_ELEMENTS else None
+    return routine, element_type, math.prod(batch), numbers
+
+
+def _can_call(name: str, element_type: ElementType, elements: int) -> bool:
+    return elements <= _MOST_ELEMENTS and bool(scipy_routines.address(name, element_type.dtype))
 
 
 def _options(
-    routine: _Routine, element_type: ElementType, config: Mapping[str, Any]
+    routine: Routine, element_type: ElementType, config: Mapping[str, Any]
 ) -> dict[str, int]:
-    names = routine.arguments.split()
-    if "side" in names:
+    if "transpose" in routine.options:
         trans = ("C" if element_type.is_complex else "T") if config["transpose"] else "N"
         return {"side": ord("L" if config["left"] else "R"), "trans": ord(trans)}
-    return {each: config[each] for each in (*_OPTIONS, "low", "high") if each in names}
+    return {each: config[each] for each in routine.options.split()}
 
 
 def _is_sound(name: str, numbers: Mapping[str, int]) -> bool:
@@ -202,9 +144,9 @@ def _is_sound(name: str, numbers: Mapping[str, int]) -> bool:
 def _lapack(block: Block, instruction: Instruction, *operands: Tree) -> Tree:
     parsed = _parsed(instruction)
     assert parsed is not None
-    name, element_type, batch, numbers = parsed
-    routine = _ROUTINES[name].for_type(element_type)
-    given, made = (dict(x.split(":") for x in each.split()) for each in routine[:2])
+    routine, element_type, batch, numbers = parsed
+    name, sides = routine.name, (routine.operands, routine.results)
+    given, made = (dict(x.split(":") for x in each.split()) for each in sides)
 
     def flipped(x: Tree, letters: str) -> Tree:
         """LAPACK's matrices are column-major."""
@@ -247,15 +189,16 @@ def _where(block: Block, is_good: Node, x: Tree, element_type: ElementType, othe
     return chosen(spread, x, filled(block, element_type, x.size, other))
 
 
-def _is_small(instruction: Instruction) -> bool:
-    shapes = [each.shape for each in instruction.operands]
-    return all(math.prod(each.dimensions[-2:]) <= _MOST_ELEMENTS for each in shapes)
+def _covers(instruction: Instruction) -> bool:
+    elements = max(math.prod(each.shape.dimensions[-2:]) for each in instruction.operands)
+    name = "potrf" if instruction.opcode == "cholesky" else "trsm"
+    return _can_call(name, working_type(instruction.shape.element_type), elements)
 
 
 # A row-major matrix is its own transpose in column-major, so these two swap sides and triangles.
 
 
-@rule("triangular-solve", covers=_is_small, types="any")
+@rule("triangular-solve", covers=_covers, types="any")
 def _triangular_solve(block: Block, instruction: Instruction, a: Tree, b: Tree) -> Tree:
     *batch, rows, columns = instruction.shape.dimensions
     to, is_left = working_type(instruction.shape.element_type), instruction["left_side"]
@@ -274,13 +217,13 @@ def _triangular_solve(block: Block, instruction: Instruction, a: Tree, b: Tree) 
     return _call(block, "trsm", to, math.prod(batch), arguments, written, given)["b"]
 
 
-@rule("cholesky", covers=_is_small, types="any")
+@rule("cholesky", covers=_covers, types="any")
 def _cholesky(block: Block, instruction: Instruction, a: Tree) -> Tree:
     shape, is_lower = instruction.shape, instruction["lower"]
     n, to = shape.dimensions[-1], working_type(shape.element_type, ElementType.F64)  # as NumPy does
     batch, numbers = shape.size // n**2, {"n": n, "uplo": ord("U" if is_lower else "L")}
     written = {"a": converted(block, a, to), "info": filled(block, S32, batch)}
-    found = _call(block, "potrf", to, batch, _ROUTINES["potrf"].arguments, written, numbers)
+    found = _call(block, "potrf", to, batch, ROUTINES["potrf"].arguments, written, numbers)
     row, column = (
         block.view(block.iota(S32, n), Access.of([(batch, 0), (n, at), (n, 1 - at)]))
         for at in (1, 0)

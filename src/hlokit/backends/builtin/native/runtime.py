@@ -197,6 +197,7 @@ def has_wide_vectors() -> bool:
 
 
 def _load(text: str, *, quickly: bool) -> Any:
+    llvm.check_jit_execution()  # where the system forbids it, LLVM says nothing and we would crash
     target, name, features = _host()
     for symbol in set(re.findall(r"^declare \w+ @(Py\w+)", text, re.MULTILINE)):
         address = ctypes.cast(getattr(ctypes.pythonapi, symbol), ctypes.c_void_p).value
@@ -206,12 +207,11 @@ def _load(text: str, *, quickly: bool) -> Any:
     engine = None
     for unit in _units(text):
         CHECKPOINT.get()()
-        module = llvm.parse_assembly(_fenced(unit))
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
         # No unwind tables: one module's code can lie on both sides of another's, and a recent
         # libgcc crashes on tables whose ranges overlap.
-        for function in module.functions:
-            function.add_function_attribute("nounwind")
+        unit = re.sub(r"(?m)^(define .*) \{$", r"\1 nounwind {", unit)
+        module = llvm.parse_assembly(_fenced(unit))
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()

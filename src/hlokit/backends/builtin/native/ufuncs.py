@@ -24,6 +24,14 @@ class _Ufunc(ctypes.Structure):
     )
 
 
+def has_loop(ufunc: object, signature: str) -> bool:
+    """Whether this NumPy publishes it. If not, its op stays out of compiled code."""
+    if not isinstance(ufunc, np.ufunc) or signature not in ufunc.types:
+        return False
+    functions = _Ufunc.from_address(id(ufunc)).functions
+    return bool(functions and functions[ufunc.types.index(signature)])
+
+
 def rounds_for(count: int, work: int) -> int:
     """Into how many equal rounds to cut so many items, of `work` instructions each."""
     most = min(count, 256, max(1, count * work // _TASK_WORK))
@@ -43,8 +51,6 @@ def call_ufunc(
     """`arrays` are the operands and then the result, each with its bytes from round to round.
     `dimensions` and `steps` are as the loop takes them."""
     record, number = _Ufunc.from_address(id(ufunc)), ufunc.types.index(signature)
-    if not (address := record.functions[number]):
-        raise LookupError(f"NumPy does not publish its loop for {ufunc.__name__}")
     *operands, result = arrays
     tables = [block.constant(ElementType.S64, each) for each in (dimensions, steps)]
     arguments = (
@@ -54,5 +60,5 @@ def call_ufunc(
         Argument(len(arrays) + 1),
     )
     data = (record.data[number] if record.data else None) or 0
-    how = Call(address, arguments, 1, rounds, work, data)
+    how = Call(record.functions[number], arguments, 1, rounds, work, data)
     return block.call(how, [result[0], *(node for node, _ in operands), *tables])[0]
