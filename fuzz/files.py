@@ -25,7 +25,7 @@ with atheris.instrument_imports(include=["hlokit"]):
     import text
 
     import hlokit
-    from hlokit.analysis.measured import measured_times
+    from hlokit.analysis.measured import measurement
     from hlokit.custom_calls.config import read_config
     from hlokit.custom_calls.kernel_names import kernel_name
     from hlokit.formats import arrays, safetensors_files  # noqa: F401
@@ -105,7 +105,7 @@ def read_modules(folder, data):
     (path := folder / "input").write_bytes(data)
     lenient = len(data) % 2 == 0
     for snapshot in hlokit.load_snapshots(path, lenient=lenient):
-        measured_times(snapshot.module)
+        measurement(snapshot.module)
     list_programs(path, lenient=lenient)
 
 

@@ -36,7 +36,7 @@ PUBLIC = {
     "hlokit.inspection": """
         Change Cost Diff Stats diff stats view
         ArrayGroup LiveArray Memory MemoryChange memory LineChange LineDiff diff_by_line
-        Collective collectives ListedCompilation ListedProgram list_programs
+        Collective Collectives collectives Drawing ListedCompilation ListedProgram list_programs
         Programs Verdict Verdicts verify_files
         MeasuredCost MeasuredStats
     """,

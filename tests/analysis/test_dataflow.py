@@ -72,11 +72,11 @@ def test_sources_cross_computations(named):
 
 def test_an_async_operand_lives_until_the_done(named):
     entry = named["x"].parent
-    live = Liveness(entry.instructions, entry.root, Dataflow(same_memory))
-    (y,), (z,) = live.held[named["y"]], live.held[named["z"]]
+    live = Liveness.of(entry.instructions, entry.root, Dataflow(same_memory))
+    (y,), (z,) = live.held(named["y"]), live.held(named["z"])
     assert (y.instruction.name, y.index, y.size, y.start, y.end) == ("y", (), 32, 1, 7)
     assert (z.start, z.end) == (6, 6)
-    assert [each.end for each in live.within(entry.root, ())] == [8, 8]
+    assert [each.end for each in live.held(entry.root)] == [8, 8]
 
 
 def test_a_value_that_was_narrowed_on_the_way_is_another():

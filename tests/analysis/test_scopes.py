@@ -1,7 +1,7 @@
 import pytest
 
 import hlokit
-from hlokit.analysis.scopes import module_scopes, read_scope, scope_of
+from hlokit.analysis.scopes import read_scope, scope_of
 
 
 @pytest.mark.parametrize(
@@ -22,6 +22,7 @@ from hlokit.analysis.scopes import module_scopes, read_scope, scope_of
         ("jit(f)/transpose(jvp(M))/A/jvp(M)/A/checkpoint/B/mul", "M/A/B", "backward"),
         ("jit(f)/jvp(M)/M/checkpoint/rematted_computation/B/mul", "M/M/B", "forward"),
         ("jit(f)/a/mul;jit(f)/b/add", "a", None),
+        ("jit(f)/transpose(jvp(Net))/while/body/(remat2:checkpoint/mul)", "Net", "backward"),
     ],
 )
 def test_a_name_gives_the_scopes_that_the_user_wrote(name, scope, direction):
@@ -56,9 +57,3 @@ def test_names_are_joined_to_those_of_their_callers():
     assert str(scope_of(get("unnamed"), chain)) == "B/fused"
     assert str(scope_of(get("b"), chain[:1])) == "B"
     assert str(scope_of(get("whole"), chain[:1])) == "elsewhere"
-
-
-def test_a_shared_computation_counts_as_its_first_callers():
-    module = hlokit.parse(MODULE)
-    scopes = {each.name: str(scope) for each, scope in module_scopes(module).items()}
-    assert (scopes["named"], scopes["second"], scopes["c"]) == ("A/wave", "B", "")

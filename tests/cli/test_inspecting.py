@@ -32,6 +32,7 @@ def test_diff_of_one_added_multiply(hlo):
         "in loop > new > cooled:",
         "+ %twice = f32[4]{0} multiply(%less, %heat)",
         "    so in root, operand 0: less -> twice",
+        "    from model.py:8",
         "1 added",
     ]
 
@@ -57,7 +58,7 @@ def test_stats_admits_a_loop_of_unknown_length(hlo):
 def test_stats_as_json(hlo):
     report = json.loads(hlo("stats old.hlo --json --top 1").stdout)
     assert (report["flops"], report["loops"][0]["trip_count"]) == (66, 5)
-    assert [each["name"] for each in report["costliest"]] == ["cooled"]
+    assert [each["instruction"] for each in report["costliest"]] == ["cooled"]
     assert [each["line"] for each in report["lines"]] == [8]
 
 

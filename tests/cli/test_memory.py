@@ -6,21 +6,22 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+import hlokit
 from hlokit.cli.main import main
+from hlokit.inspection import memory
 from support.memory import ARRAY, STEP, TILED, WITH_CHECKPOINT
 
 
 @pytest.fixture
 def hlo(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COLUMNS", "80")
     for name, text in {"step": STEP, "less": WITH_CHECKPOINT, "tiled": TILED}.items():
         Path(f"{name}.hlo").write_text(text)
     return lambda line, **more: CliRunner().invoke(main, line, catch_exceptions=False, **more)
 
 
 def test_the_first_screen_names_what_is_padded(hlo):
-    lines = hlo("memory tiled.hlo").stdout.splitlines()
+    lines = memory("tiled.hlo").to_text(width=80).splitlines()
     assert lines[0] == "tiled needs about 532.0 KiB (an estimate)"
     screen = " ".join(" ".join(lines[:24]).split())
     assert "512.0 KiB temporary f32[1024,3] copy of points" in screen
@@ -29,10 +30,11 @@ def test_the_first_screen_names_what_is_padded(hlo):
     assert max(map(len, lines)) <= 80
 
 
-def test_long_names_go_below_their_row(hlo):
-    lines = hlo("memory -", input=STEP.replace("net.py", "n" * 55 + ".py")).stdout.splitlines()
+def test_long_names_go_below_their_row():
+    module = hlokit.parse(STEP.replace("net.py", "n" * 55 + ".py"))
+    lines = memory(module).to_text(width=80).splitlines()
     assert max(map(len, lines)) <= 80
-    assert f"{'n' * 55}.py:3" in map(str.strip, lines)
+    assert any(each.strip().startswith(f"{'n' * 55}.py:3") for each in lines)
 
 
 def test_json_has_the_figure_of_stats(hlo):
@@ -41,7 +43,7 @@ def test_json_has_the_figure_of_stats(hlo):
     assert (report["basis"], report["kinds"]["saved"]) == ("estimate", 2 * ARRAY)
     assert sum(each["bytes"] for each in report["live"]) == report["live_bytes"]
     first = report["live"][0]
-    assert (first["count"], first["source"], first["instructions"]) == (2, "/a/net.py:3", [*"ab"])
+    assert (first["count"], first["source"], first["instructions"]) == (2, "net.py:3", [*"ab"])
 
 
 def test_at_another_step(hlo):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import hlokit
-from hlokit.inspection import collectives
+from hlokit.inspection import collectives, stats
 from support.running import PLUS, counting_loop, hlo
 
 MESH = "mesh['data'=2,'stage'=1,'model'=4]"
@@ -67,7 +67,7 @@ def test_names_come_from_the_earlier_stage_of_the_same_compilation(tmp_path):
     after.write_text(reducing("[2,4]<=[8]", sharding=""))
     other = reducing("{}").replace("model", "wrong")
     (tmp_path / "module_0003.jit_f.before_optimizations.txt").write_text(other)
-    assert "--mesh gives them" in hlo("collectives", after).stderr
+    assert "--mesh gives them" in hlo("collectives", after).stdout
     assert "across [2,4]<=[8]" in hlo("collectives", after).stdout
     (tmp_path / "module_0007.jit_f.before_optimizations.txt").write_text(reducing("{}"))
     [row] = json.loads(hlo("collectives", after, "--json").stdout)
@@ -158,3 +158,50 @@ def test_a_module_from_before_partitioning_says_so():
     text = sharded("ROOT y = f32[4] negate(x)").replace(" is_scheduled=true,", "")
     done = hlo("collectives", "-", input=text)
     assert "has no collectives" in done.stdout and "come with partitioning" in done.stderr
+
+
+def exchanged(text):
+    """By both commands, which must agree."""
+    module = hlokit.parse(text)
+    total = sum(each.bytes for each in collectives(module))
+    assert total == sum(stats(module).collectives.values())
+    return total
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_combined_permute_counts_every_operand(is_async):
+    pair, rest = "(f32[4], f32[1024])", "(x, y), channel_id=1, source_target_pairs={{0,1},{1,0}}"
+    body = f"ROOT p = {pair} collective-permute{rest}"
+    if is_async:
+        body = f"""s = ({pair}, {pair}) collective-permute-start{rest}
+          ROOT d = {pair} collective-permute-done(s)"""
+    assert exchanged(sharded(f"y = f32[1024] parameter(1) {body}")) == 4112
+
+
+def test_a_send_and_its_recv_count_once():
+    pairs = "frontend_attributes={_xla_send_recv_source_target_pairs={{0,1},{1,0}}}"
+    recv = f"""r = (f32[4], u32[], token[]) recv(t), channel_id=1, {pairs}
+      rd = (f32[4], token[]) recv-done(r), channel_id=1"""
+    send = f"""s = (f32[4], u32[], token[]) send(x, t), channel_id=2, {pairs}
+      sd = token[] send-done(s), channel_id=2"""
+    for body in (f"{recv} {send}", recv, send):
+        assert exchanged(sharded(f"t = token[] after-all() {body}")) == 16
+    elsewhere = send.replace("{0,1},{1,0}", "{2,3}")
+    assert exchanged(sharded(f"t = token[] after-all() {recv} {elsewhere}")) == 32
+
+
+def branching(first, second):
+    callees = "".join(
+        f"{name} {{ p = f32[4] parameter(0) {body} }}" for name, body in zip("ab", (first, second))
+    )
+    body = """c = pred[] parameter(1)
+      ROOT r = f32[4] conditional(c, x, x), true_computation=a, false_computation=b"""
+    return sharded(body, callees=callees)
+
+
+def test_one_branch_runs_and_the_others_are_still_listed():
+    reduce = f"r = f32[4] all-reduce(p), replica_groups=[2,4]<=[8], {GLOBAL}"
+    assert exchanged(branching(reduce, reduce)) == 16
+    heavy = "w = f32[9999,4] broadcast(p), dimensions={1} ROOT n = f32[4] negate(p)"
+    found = only(branching(reduce, heavy))
+    assert (found.runs, found.bytes, found.bytes_each, found.is_exact) == (0, 0, 16, False)

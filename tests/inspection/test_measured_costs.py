@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import hlokit
-from hlokit.analysis.measured import measured_times
+from hlokit.analysis.measured import measurement
 from hlokit.inspection import list_programs, stats
 from support.dumps import plane, program, write_profile
 from support.running import counting_loop, hlo
@@ -28,7 +28,8 @@ def on(instruction, start, duration, kernel=None, number=3, **more):
 
 
 def times(path, **choice):
-    found = measured_times(hlokit.load(path, **choice))
+    seen = measurement(hlokit.load(path, **choice))
+    found = seen.steps | seen.callers if seen else {}
     return {each.name: round(time.seconds / US, 6) for each, time in found.items()}
 
 
@@ -84,6 +85,42 @@ def test_stats_shows_the_times(cpu):
     shown = hlo("stats", cpu).stdout
     assert "0.05 ms a run, the mean of 2 runs on each of 2 devices" in shown
     assert "100.0%  0.03 ms  8.533 M" in shown
+
+
+def test_work_that_a_cpu_hands_to_other_threads_lasts_until_its_end(tmp_path):
+    """The thread that finishes the product runs its user before it writes the end."""
+    module = hlokit.parse("""ENTRY e { x = f32[4,4] parameter(0)
+      d = f32[4,4] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+      ROOT t = f32[4,4] tanh(d) }""")
+    lines = {
+        "caller": [on("d", 0, 2, _p=1), on("d", 400, 2, _p=3)],
+        "worker": [
+            event
+            for run, link in ((0, 1), (400, 3))
+            for event in (
+                on("t", run + 300, 10, _p=link + 1),
+                ("end: t", run + 309, 0, {"_c": link + 1}),
+                ("end: d", run + 310, 1, {"_c": link}),
+            )
+        ],
+    }
+    path = write_profile(tmp_path / "a.xplane.pb", {3: module}, plane("/host:CPU", lines))
+    assert times(path) == {"d": 300, "t": 10}
+    measured = stats(path).measured
+    assert (measured.runs, measured.seconds) == (2, approx(310 * US))
+    assert "96.8%  0.3 ms" in " ".join(str(measured).split("\n")).replace("   ", "  ")
+    assert [each["instruction"] for each in measured.to_json()["costliest"]] == ["d", "t"]
+
+
+def test_a_branch_that_the_count_leaves_out_has_its_measured_work(tmp_path):
+    module = hlokit.parse("""cheap { p = f32[8] parameter(0)  ROOT n = f32[8] negate(p) }
+      dear { q = f32[8] parameter(0)  a = f32[8] add(q, q)  ROOT b = f32[8] add(a, a) }
+      ENTRY e { c = pred[] parameter(0)  x = f32[8] parameter(1)
+        ROOT r = f32[8] conditional(c, x, x), true_computation=cheap, false_computation=dear }""")
+    events = plane("/host:CPU", {"thread": [on("n", 0, 4)]})
+    path = write_profile(tmp_path / "a.xplane.pb", {3: module}, events)
+    [cost] = stats(path).measured.instructions.values()
+    assert (cost.executions, cost.flops, times(path)) == (1, 8, {"n": 4, "r": 4})
 
 
 def test_a_gpus_kernels_count_and_their_launches_do_not(tmp_path):

@@ -110,3 +110,57 @@ def test_a_scan_of_nothing_is_the_verifiers_to_explain():
         ENTRY e { ROOT s = () scan(), dimensions={0}, num_carries=0, to_apply=f }""")
     with pytest.raises(hlokit.VerifyError):
         stats(module)
+
+
+def test_the_ranking_goes_by_estimated_time():
+    """The fusion has all of the arithmetic, and takes a few microseconds."""
+    text = """f { p = f32[262144] parameter(0)  ROOT n = f32[262144] negate(p) }
+    ENTRY e { x = f32[262144] parameter(0)  y = f32[8192,8192] parameter(1)
+      small = f32[262144] fusion(x), kind=kLoop, calls=f
+      a = f32[8192,8192] copy(y)  b = f32[8192,8192] copy(a)
+      d = f32[8192,8192] dot(b, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+      ROOT t = tuple(small, d) }"""
+    assert [each.name for each in stats(hlokit.parse(text)).costliest] == ["d", "a", "b", "small"]
+    no_product = stats(hlokit.parse(text.replace("dot(b, b),", "copy(b) //")))
+    assert no_product.costliest[-1].name == "small"
+
+
+@pytest.mark.parametrize("shardy", [True, False])
+@pytest.mark.parametrize("rows", [("a", "b"), "a", None])
+def test_a_shard_maps_body_counts_for_the_whole_arrays(shardy, rows):
+    jax = pytest.importorskip("jax")
+    spec, mesh = jax.sharding.PartitionSpec, jax.sharding.AbstractMesh((2, 4), ("a", "b"))
+    mapped = jax.shard_map(
+        jax.numpy.matmul, mesh=mesh, in_specs=(spec(rows), spec()), out_specs=spec(rows)
+    )
+
+    def f(x, w):
+        with jax.named_scope("auto"):
+            y = x @ w
+        with jax.named_scope("manual"):
+            return mapped(y, w)
+
+    x = jax.ShapeDtypeStruct((64, 64), "float32", sharding=jax.NamedSharding(mesh, spec()))
+    before = jax.config.jax_use_shardy_partitioner
+    jax.config.update("jax_use_shardy_partitioner", shardy)
+    try:
+        found = stats(jax.jit(f).trace(x, x).lower(lowering_platforms=("cpu",)))
+    finally:
+        jax.config.update("jax_use_shardy_partitioner", before)
+    scopes = found.by_scope()
+    assert scopes["auto"].flops == scopes["manual"].flops == found.flops // 2 == 2 * 64**3
+    assert found.peak_memory == 4 * 64 * 64 * 4
+
+
+@pytest.mark.filterwarnings("ignore:.*excerpt")
+def test_a_query_leaves_an_excerpt_as_it_is(monkeypatch):
+    module = hlokit.parse("r = f32[8] fusion(f32[8] x), kind=kLoop, calls=gone", lenient=True)
+    changed = []
+    monkeypatch.setattr(hlokit.Instruction, "__setattr__", lambda *given: changed.append(given))
+    assert (stats(module).bytes_moved, stats(module).uncounted, changed) == (64, {"fusion": 1}, [])
+
+
+def test_our_own_fault_is_not_blamed_on_the_module(monkeypatch):
+    monkeypatch.setattr("hlokit.analysis.cost_model.bytes_moved", lambda each: {}["ours"])
+    with pytest.raises(KeyError, match="ours"):
+        stats(hlokit.parse(TEXT))

@@ -55,7 +55,7 @@ def training_dump(folder):
     return folder
 
 
-_STATS = ("program_id", "hlo_op", "device_ordinal", "correlation_id")
+_STATS = ("program_id", "hlo_op", "device_ordinal", "correlation_id", "_p", "_c")
 
 
 def plane(name, lines):

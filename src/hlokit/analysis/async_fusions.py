@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from hlokit.analysis.dataflow import Dataflow, Position, same_value
 from hlokit.custom_calls.functions import checking
+from hlokit.ir.calls import bindings
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import ShapeIndex
@@ -32,7 +33,7 @@ def handed_on(computations: Sequence[Computation]) -> dict[Instruction, Sources]
 
 
 def is_marker(instruction: Instruction, *targets: str) -> bool:
-    return instruction.op.opcode == "custom-call" and instruction["custom_call_target"] in targets
+    return instruction._attributes.get("custom_call_target") in targets
 
 
 def _marked(marker: Instruction) -> Sources:
@@ -74,8 +75,8 @@ def _repeats_in(
     collectives = [each for each in fusion["calls"].instructions if each.op.collective]
     if not collectives:
         return
-    pairs = zip(fusion.operands, fusion["calls"].parameters)
-    held = {flow.definition((given, ())): inner for given, inner in pairs if given.shape.is_array}
+    pairs = bindings(fusion)
+    held = {flow.definition((given, ())): inner for inner, given in pairs if given.shape.is_array}
     for first in dict.fromkeys(maker for maker, _ in held if maker in started):
         original = started[first]
         count = len(original.operands)

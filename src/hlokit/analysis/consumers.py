@@ -6,8 +6,9 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 
 from hlokit.analysis.async_fusions import is_marker
+from hlokit.analysis.costs import only_marks
 from hlokit.analysis.dataflow import Callers, Position
-from hlokit.custom_calls.targets import target_of
+from hlokit.ir.calls import bindings
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import ShapeIndex
@@ -50,16 +51,17 @@ class Consumers:
             yield from ((user, index[1:]) for user, _ in uses.get((holder, part), ()))
         for user, number in uses.get(holder, ()):
             op = user.op
-            if user in self._handed_on or (op.opcode == "custom-call" and _is_no_work(user)):
+            if user in self._handed_on or only_marks(user) or is_marker(user, "ConcatBitcast"):
                 yield user, (number, *index)[-1:] if user.shape.is_tuple else ()
             elif op.opcode == "tuple":
                 yield user, (number, *index)
             elif op.ends or op.opcode in ("convert", "async-update"):
                 yield user, ()
-            elif op.opcode == "conditional" and number:
-                yield user.called_computations[number - 1].parameters[0], index
-            elif op.opcode in ("while", "call", "fusion", "async-start"):
-                yield user.called_computations[-1].parameters[number], index
+            elif op.opcode in ("while", "call", "fusion", "async-start", "conditional"):
+                bound = [(p, index) for p, given in bindings(user) if given is holder]
+                yield from bound[-1:] if op.opcode == "while" else bound  # of a loop, the body's
+                if not bound:  # it picks the branch
+                    yield user
             elif op.forwards or op.shares_buffer:
                 yield from [(user, index)] * (not number)
             elif op.opcode == "copy-start" or _only_arranges(user, number):
@@ -83,11 +85,6 @@ class Consumers:
                 for number, operand in enumerate(self._handed_on.get(user, user._operands)):
                     uses[operand].append((user, number))
         return uses
-
-
-def _is_no_work(call: Instruction) -> bool:
-    target = target_of(call)
-    return bool(target.annotation or target.edge) or is_marker(call, "ConcatBitcast")
 
 
 def _only_arranges(user: Instruction, number: int) -> bool:

@@ -1,9 +1,13 @@
-"""The arithmetic and the memory traffic of one execution of one instruction."""
+"""The bytes that are moved and exchanged by one run of one instruction."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 
+from hlokit.custom_calls.functions import checking
+from hlokit.custom_calls.targets import target_of
+from hlokit.errors import HloError
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.layout import byte_size
@@ -26,7 +30,7 @@ def data_bytes(*instructions: Instruction) -> int:
 def bytes_moved(instruction: Instruction) -> int:
     """What it reads and writes. Slices touch only their part, and updates are made in place."""
     op, operands = instruction.op, instruction._operands
-    if op.free:
+    if op.free or only_marks(instruction):
         return 0
     if op.updates and op.calls:  # each update is read, combined with an element and written
         indices, *updates = operands[len(operands) // 2 :]
@@ -35,11 +39,20 @@ def bytes_moved(instruction: Instruction) -> int:
         return data_bytes(operands[1], *operands[1:])
     if op.opcode == "fusion":
         return _fusion_bytes(instruction["calls"])
+    if op.opcode == "custom-call" and (stated := target_of(instruction).bytes_moved):
+        with contextlib.suppress(HloError), checking(instruction):
+            return stated(instruction)
     if op.reads_part:
         return data_bytes(instruction, instruction, *operands[1:])
     if op.starts and op.starts.result:
         return data_bytes(instruction)  # which holds the operands too
     return data_bytes(instruction, *operands)
+
+
+def only_marks(instruction: Instruction) -> bool:
+    """Whether it is a custom call that instructs the compiler, and does no work."""
+    target = target_of(instruction)
+    return bool(target.annotation or target.edge)
 
 
 def results(computation: Computation) -> tuple[Instruction, ...]:
@@ -72,8 +85,13 @@ def _fusion_bytes(fused: Computation) -> int:
 def bytes_exchanged(collective: Instruction) -> int:
     """The larger of what one device puts in and what it takes out."""
     opcode = collective.opcode
-    if opcode in ("recv", "all-gather-start"):
-        return byte_size(collective.shape.tuple_shapes[opcode != "recv"], padded=False)
-    if opcode in ("send", "collective-permute-start", "ragged-all-to-all"):
+    # Their other operands are a place for the result, and offsets.
+    if opcode == "ragged-all-to-all" or collective.attributes.get("slice_sizes"):
         return data_bytes(collective.operands[0])
-    return max(data_bytes(*collective.operands), data_bytes(collective))
+    return max(data_bytes(*collective.operands), unpadded_size(taken_out(collective)))
+
+
+def taken_out(collective: Instruction) -> Shape:
+    """Without what a start holds beside its result."""
+    shape, work = collective.shape, collective.op.starts
+    return (work and shape.at((0,) if work.result is None else work.result)) or shape

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
+from hlokit.ir.calls import operands_of
 from hlokit.ir.computation import Computation
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
@@ -120,7 +121,7 @@ class Dataflow:
         maker, part = inner = self.definition((_callee(caller).root, index))
         if maker.op.opcode != "parameter":
             return None
-        given = caller.operands[maker["number"]], part
+        given = operands_of(caller, maker)[0], part
         return given if _type(given) is _type(inner) is _type((caller, index)) else None
 
 
@@ -140,12 +141,8 @@ def sources(instruction: Instruction, index: ShapeIndex, callers: Callers) -> It
     elif op.opcode == "async-start" and index[0] == 1:
         yield instruction["calls"].root, index[1:]
     elif op.opcode == "parameter":
-        owner, number = instruction._owner(), instruction["number"]
-        for caller in callers[owner]:
+        for caller in callers[instruction._owner()]:
             if caller.opcode == "while":
                 yield caller, index
-            elif caller.opcode == "conditional":
-                branches = zip(caller.called_computations, caller.operands[1:])
-                yield from ((each, index) for branch, each in branches if branch is owner)
-            elif caller.opcode in (*CALLS, "async-start"):
-                yield from ((each, index) for each in caller.operands[number : number + 1])
+            elif caller.opcode in (*CALLS, "conditional", "async-start"):
+                yield from ((each, index) for each in operands_of(caller, instruction))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from hlokit.analysis.dataflow import CALLS, Callers, Dataflow, same_value
 from hlokit.custom_calls.config import read_config
+from hlokit.ir.calls import operands_of
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import ShapeIndex
 
@@ -66,14 +67,15 @@ class Loops:
             update = self._origin(loop["body"].root, part)
             if (opcode := update.instruction.opcode) not in ("add", "subtract"):
                 return None
-            sides = self._operands(update)
+            if len(sides := self._operands(update)) != 2:  # in an excerpt
+                return None
             for counter, amount in (sides, sides[::-1]) if opcode == "add" else (sides,):
                 if is_state(counter) and counter.part == part and (step := invariant(amount)):
                     return step if opcode == "add" else -step
             return None
 
         test = self._origin(loop["condition"].root)
-        if test.instruction.opcode != "compare":
+        if test.instruction.opcode != "compare" or len(test.instruction.operands) != 2:
             return None
         (left, right), sense = self._operands(test), test.instruction["direction"]
         kind = test.instruction.operands[0].shape.element_type
@@ -100,7 +102,7 @@ class Loops:
             if at.opcode in CALLS:
                 at, calls = at.called_computations[0].root, (*calls, at)
             elif at.opcode == "parameter" and len(sites) == 1 and sites[0].opcode in CALLS:
-                at, calls = sites[0].operands[at["number"]], calls[:-1]
+                at, calls = operands_of(sites[0], at)[0], calls[:-1]
             else:
                 break
         return _Value(at, part, calls)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from hlokit.analysis.executions import Executions, executions
+from hlokit.analysis.executions import Executions
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
@@ -31,52 +31,46 @@ class Measurement(NamedTuple):
     unplaced: float  # the seconds of one run that name no instruction of the module
 
 
-def measured_times(module: Module) -> dict[Instruction, Measured]:
-    """Empty unless the module ran in a profile. A caller's time includes what it calls."""
-    found = measurement(module)
-    return found.steps | found.callers if found else {}
-
-
 def measurement(module: Module) -> Measurement | None:
     if (recording := module.source.recording) is None:
         return None
     callers = module.call_graph()
-    counts = executions(module, callers)
+    executions = Executions(module)
+    # A branch that the count leaves out may well have run.
+    counts = {each: executions.runs(each) or 1 for each in executions.visits}
     seconds, launches, unplaced = _placed(recording.events, counts)
     # A GPU's events do not say which run they are of, and some may be lost.
     seen = [
-        count / times
+        count / counts[each._owner()]
         for each, count in launches.items()
-        for times, is_exact in [counts[each._owner()]]
-        if is_exact and times
+        if executions.is_exact(each._owner())
     ]
     runs = statistics.median_high(seen) if seen else recording.devices
 
     def measured(instruction: Instruction, total: float) -> Measured:
-        times, is_exact = counts[instruction._owner()]
+        times, is_exact = counts[instruction._owner()], executions.is_exact(instruction._owner())
         counted = launches.get(instruction)
         return Measured(total / runs, times if is_exact or not counted else counted / runs)
 
     inside: dict[Instruction, float] = defaultdict(float)
-    for computation, (times, _) in reversed(counts.items()):
-        if spent := sum(seconds.get(each) or inside.get(each, 0) for each in computation):
-            for caller in (each for each in callers[computation] if each._parent in counts):
-                is_shared = len(callers[computation]) > 1
-                inside[caller] += spent * (
-                    counts[caller._owner()].times / times if is_shared else 1
-                )
+    for computation in reversed(counts):
+        if spent := sum(max(seconds.get(each, 0), inside.get(each, 0)) for each in computation):
+            weights = {e: counts[e._owner()] for e in callers[computation] if e._parent in counts}
+            whole = sum(weights.values())
+            for caller, weight in weights.items():
+                inside[caller] += spent * weight / whole
     return Measurement(
         runs / recording.devices,
         recording.devices,
         recording.seconds / runs,
         {each: measured(each, total) for each, total in seconds.items() if each not in inside},
-        {each: measured(each, seconds.get(each, total)) for each, total in inside.items()},
+        {each: measured(each, max(seconds.get(each, 0), total)) for each, total in inside.items()},
         unplaced / runs,
     )
 
 
 def _placed(
-    recorded: tuple[Events, ...], counts: Mapping[Computation, Executions]
+    recorded: tuple[Events, ...], counts: Mapping[Computation, int]
 ) -> tuple[dict[Instruction, float], dict[Instruction, float], float]:
     """Each instruction's seconds and executions in the whole profile, and the seconds left."""
     named = {each.name: each for computation in counts for each in computation}
@@ -91,8 +85,9 @@ def _placed(
         owners = [named[name]] if name in named else []
         if name.startswith("command_buffer"):  # a CUDA graph, in which only kernels have names
             owners = by_kernel.get(kernel.removesuffix(".kd"), [])
-        weights = [counts[each._owner()].times or 1 for each in owners]
-        unplaced += total * (not owners)
+        weights = [counts[each._owner()] for each in owners]
+        if not owners:
+            unplaced += total
         for each, weight in zip(owners, weights):
             share = weight / sum(weights)
             seconds[each] += total * share

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from hlokit.analysis.paths import parameter_paths
 from hlokit.analysis.scopes import op_name, read_scope, scope_of
-from hlokit.analysis.source_lines import file_name, in_library
+from hlokit.analysis.source_lines import OuterFrames, file_and_line, in_library
 from hlokit.errors import printable, shorten
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
@@ -17,6 +18,7 @@ from hlokit.ir.module import Module
 
 _MOST_SHOWN = 12
 _OUTPUTS_SHOWN = 4
+_has_derivative: weakref.WeakKeyDictionary[Module, bool] = weakref.WeakKeyDictionary()
 
 
 class Call(NamedTuple):
@@ -40,29 +42,23 @@ class Place(NamedTuple):
     @property
     def stack(self) -> list[Frame]:
         """The user's code, innermost first: the instruction's own, or else its nearest caller's."""
-        frames = self.instruction.stack
-        for caller in (call.caller for call in reversed(self.path)):
-            outer = caller.stack
-            # JAX ends the stacks inside an inner `jit` at that function.
-            is_jit = caller.opcode == "call" and op_name(caller).endswith(")")
-            continues = is_jit or caller.opcode in ("while", "conditional")
-            if not frames or (
-                continues and outer and outer[-1].function and outer[-1] != frames[-1]
-            ):
-                frames = [*frames, *outer]
-        return frames
+        return list(self._outer_frames().stack_of(self.instruction))
 
     @property
     def line(self) -> Frame | None:
         """The innermost frame that is the user's own, and not in a library such as Flax."""
-        stack = self.stack
-        return next(itertools.filterfalse(in_library, stack), stack[0] if stack else None)
+        return self._outer_frames().line_of(self.instruction)
+
+    def _outer_frames(self) -> OuterFrames:
+        frames = OuterFrames()
+        for call in self.path:
+            frames = frames.inside(call.caller)
+        return frames
 
     @property
     def source(self) -> str | None:
         """That line, as `model.py:12`."""
-        line = self.line
-        return f"{file_name(line)}:{line.line}" if line else None
+        return file_and_line(self.line)
 
     @property
     def scope(self) -> str:
@@ -80,8 +76,10 @@ class Place(NamedTuple):
         is_named = any(map(op_name, (self.instruction, *callers)))
         if module is None or not is_named or self.instruction.opcode == "parameter":
             return None
-        scopes = map(read_scope, map(op_name, module.instructions()))
-        return None if any(each.differentiated for each in scopes) else "forward"
+        if module not in _has_derivative:
+            scopes = map(read_scope, map(op_name, module.instructions()))
+            _has_derivative[module] = any(each.differentiated for each in scopes)
+        return None if _has_derivative[module] else "forward"
 
     def within(self, module: Module) -> Place:
         """The place of the same names in another copy of its module."""

@@ -11,9 +11,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.module import Module
 
 _LONGEST_NAME = 4096  # or a long chain of calls would take the square of its length
 _FUNCTION = re.compile(r"\b(?:p?jit|xla_call|pmap|xla_pmap)\((?:[^()]|\([^()]*\))*\)")
@@ -23,7 +21,8 @@ _STRUCTURE = re.compile(
     r"|(?:closed|core|custom_jvp|custom_vjp)_call(?:_jaxpr)?|custom_lin|shard_map|shmap_body"
 )
 _PLAIN_NAME = re.compile(r'(?:op_type="[^"\\]*" )?op_name="([^"\\]*)"')
-_OLD_PARAMETERS = re.compile(r"\[ ?\w+=.*", re.S)  # as in `reduce_sum[axes=(0,)]`
+# As in an old JAX's `reduce_sum[axes=(0,)]`, and the `outer/(a/dot:b/dot)` of combined collectives.
+_AFTER_SCOPES = re.compile(r"\[ ?\w+=.*|(?<=/)\(.*:.*\)$", re.S)
 
 
 class Scope(NamedTuple):
@@ -44,24 +43,10 @@ class Scope(NamedTuple):
 
 def scope_of(instruction: Instruction, callers: Iterable[Instruction] = ()) -> Scope:
     """`callers` are the instructions through which it was reached, outermost first."""
-    context = _Context()
+    context = OuterNames()
     for each in callers:
         context = context.inside(each)
     return read_scope(context.name_of(instruction))
-
-
-def module_scopes(module: Module) -> dict[Instruction, Scope]:
-    """Every instruction's scope. A computation with several callers counts as its first one's."""
-    contexts: dict[Computation, _Context] = {}
-    scopes = {}
-    for computation in reversed(module.post_order()):
-        context = contexts.get(computation, _Context())
-        for each in computation:
-            scopes[each] = read_scope(context.name_of(each))
-            for callee in each.called_computations:
-                if callee not in contexts:
-                    contexts[callee] = context.inside(each)
-    return scopes
 
 
 def op_name(instruction: Instruction) -> str:
@@ -87,7 +72,7 @@ def join_names(outer: str, name: str) -> str:
 @functools.lru_cache(maxsize=1 << 14)
 def read_scope(name: str) -> Scope:
     """The scope of a whole `op_name`. XLA joins merged names with `;`, and the first counts."""
-    name = _OLD_PARAMETERS.sub("", name.partition(";")[0])
+    name = _AFTER_SCOPES.sub("", name.partition(";")[0])
     *parts, last = _FUNCTION.sub("", name).split("/")
     if last.endswith(")"):  # it is no primitive
         parts.append(last)
@@ -113,7 +98,7 @@ def read_scope(name: str) -> Scope:
     return Scope(tuple(names), backward, backward or "jvp" in transforms)
 
 
-class _Context(NamedTuple):
+class OuterNames(NamedTuple):
     """What a chain of callers adds to the names in a computation."""
 
     outer: str = ""  # names are relative to this
@@ -125,8 +110,8 @@ class _Context(NamedTuple):
             return self.unnamed
         return join_names(self.outer, own) if self.outer else own
 
-    def inside(self, caller: Instruction) -> _Context:
+    def inside(self, caller: Instruction) -> OuterNames:
         name = self.name_of(caller)
         if caller.opcode == "fusion":  # its name is that of one of its instructions
-            return _Context(self.outer, name)
-        return _Context(name if name.endswith(")") else name.rpartition("/")[0], name)
+            return OuterNames(self.outer, name)
+        return OuterNames(name if name.endswith(")") else name.rpartition("/")[0], name)

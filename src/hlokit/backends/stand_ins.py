@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 
-from hlokit.analysis.source_lines import SourceLines
+from hlokit.analysis.source_lines import own_line
 from hlokit.backends.interface import RunOptions, users_level
 from hlokit.custom_calls.targets import Function, target_of
 from hlokit.errors import HloNote, HloWarning, RunError, printable
@@ -61,8 +61,8 @@ def announce(calls: Sequence[Instruction], options: RunOptions) -> None:
     firsts: dict[tuple[str, str | None], Instruction] = {}
     for each in unknown:
         firsts.setdefault((each["custom_call_target"], kernel_name(each)), each)
-    line_of, place = SourceLines(), unknown[0].locate()
-    names = ", ".join(_described(*key, line_of(call)) for key, call in firsts.items())
+    place = unknown[0].locate()
+    names = ", ".join(_described(*key, own_line(call)) for key, call in firsts.items())
     if not options.stub_custom_calls:
         remedy = _remedy(next((kernel for _, kernel in firsts if kernel), None))
         plural = "s" * (len(firsts) > 1)
@@ -79,7 +79,7 @@ def stand_in(call: Instruction, options: RunOptions) -> Function:
     """For a call that `announce` has let pass."""
 
     def refuse(*_: Value) -> Value:
-        line = SourceLines()(call)
+        line = own_line(call)
         source = f" from {printable(str(line))}" if line else ""
         raise RunError(
             f"the run reached a Python callback{source}, which exists only in the "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from typing import Any, Literal
 
@@ -18,45 +19,29 @@ from hlokit.inspection.drawing.graphviz import require_graphviz
 from hlokit.inspection.drawing.viewing import FORMATS, GROUPINGS, MAX_INSTRUCTIONS, view
 
 _SUFFIXES = {".dot": "dot", ".gv": "dot", ".svg": "svg", ".html": "html", ".htm": "html"}
+_count = functools.partial(click.option, type=COUNT, show_default=True, metavar="N")
 
 
 @click.command()
 @click.argument("file")
-@click.option(
-    "--output", "-o", type=click.Path(dir_okay=False), help="A .html, .svg or .dot file to write."
-)
+@click.option("--output", "-o", default="-", metavar="FILE", help="A .html, .svg or .dot file.")
 @click.option("--format", type=click.Choice(FORMATS), help="By default the suffix's, or else dot.")
 @click.option(
     "--color",
     type=click.Choice(["kind", "cost", "time", "nan", "precision"]),
     help="By kind of op (the default), cost, a profile's time, or a run's first NaN or errors.",
 )
-@click.option(
-    "--by",
-    type=click.Choice(GROUPINGS),
-    help="Draw layers or instructions. By default, a large module is drawn by scope.",
-)
+@click.option("--by", type=click.Choice(GROUPINGS), help="A large module is drawn by scope.")
 @click.option("--diff", "old", metavar="OLD", help="Colour what differs from this module.")
-@click.option(
-    "--around", metavar="NAME", help="Show an instruction's neighbours, or a computation."
-)
-@click.option(
-    "--radius", type=COUNT, default=3, show_default=True, metavar="N", help="Of a neighbourhood."
-)
-@click.option(
-    "--max-instructions",
-    type=COUNT,
-    default=MAX_INSTRUCTIONS,
-    show_default=True,
-    metavar="N",
-    help="The most in one drawing.",
-)
+@click.option("--around", metavar="NAME", help="An instruction's neighbours, or a computation.")
+@_count("--radius", default=3, help="Of a neighbourhood.")
+@_count("--max-instructions", default=MAX_INSTRUCTIONS, help="The most in one drawing.")
 @emulate_option
 @running_options
 @reading_options
 def command(
     file: str,
-    output: str | None,
+    output: str,
     format: str | None,
     color: str | None,
     old: str | None,
@@ -75,7 +60,10 @@ def command(
         raise click.UsageError("--inputs needs --color nan or --color precision")
     if emulate and color != "precision":
         raise click.UsageError("--emulate needs --color precision")
-    format = format or _format_of(output)
+    suffix = ".dot" if output == "-" else os.path.splitext(output)[1].lower()
+    format = format or _SUFFIXES.get(suffix)
+    if format is None:
+        raise click.UsageError(f"'{output}' does not end in .html, .svg or .dot: give --format")
     if format == "svg":
         require_graphviz()  # before a run that may be long
     snapshot = reading.beside(file, old).snapshot(file)
@@ -94,11 +82,3 @@ def command(
         elif (colors := find_nonfinite(module, *arguments, options=settings.options)) is None:
             note("the run made no NaN, so the colours show kinds of op")
     write_output(output, view(module, format=format, color=colors, note=remark, **extent))
-
-
-def _format_of(output: str | None) -> str:
-    if output in (None, "-"):
-        return "dot"
-    if format := _SUFFIXES.get(os.path.splitext(output or "")[1].lower()):
-        return format
-    raise click.UsageError(f"'{output}' does not end in .html, .svg or .dot: give --format")

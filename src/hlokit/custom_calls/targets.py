@@ -30,6 +30,7 @@ class Target(NamedTuple):
     expand: Callable[..., Any] | None = None  # see `expands`
     kernel: Callable[[Instruction], Function] | None = None  # gives a function of the operands
     flops: Callable[[Instruction], int] | None = None  # for a call that cannot be expanded
+    bytes_moved: Callable[[Instruction], int] | None = None  # if not its operands' and results'
     annotation: bool = False  # it instructs the compiler, and hands on its operands
     edge: Literal["entrance", "exit"] | None = None  # of a manual computation
     callback: bool = False  # into the Python process that made the dump
@@ -89,9 +90,8 @@ def kernel(*matches: Match, **fields: Any) -> Callable[[_Definition], _Definitio
 def target_of(instruction: Instruction) -> Target:
     """What hlokit knows of a custom call's target. The record is empty for an unknown target, and
     for any other op."""
-    if instruction.op.opcode != "custom-call":
+    if (name := instruction._attributes.get("custom_call_target")) is None:
         return _UNKNOWN
-    name = instruction["custom_call_target"]
     for library in _LIBRARIES:
         if name not in _NAMED:
             importlib.import_module(f"hlokit.custom_calls.{library}")

@@ -5,7 +5,8 @@ from __future__ import annotations
 from hlokit.analysis.dataflow import Dataflow, Position, same_memory
 from hlokit.analysis.place import Place
 from hlokit.analysis.scopes import op_name
-from hlokit.analysis.source_lines import SourceLines
+from hlokit.analysis.source_lines import own_line
+from hlokit.ir.calls import operands_of
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.shape import ShapeIndex
@@ -18,7 +19,6 @@ class Attribution:
     def __init__(self, module: Module) -> None:
         self._fusions = {x["calls"]: x for x in module.instructions() if x.opcode == "fusion"}
         self._dataflow = Dataflow(self._step, enters=())
-        self._lines = SourceLines()
 
     def author(self, instruction: Instruction) -> Instruction:
         """The instruction whose metadata counts for this one: as a rule, itself."""
@@ -30,14 +30,14 @@ class Attribution:
     def line(self, place: Place) -> str:
         """As `file:number`. It is empty where the module does not say."""
         candidates = (self.author(place.instruction), *(x.caller for x in reversed(place.path)))
-        return next((f"{x.file}:{x.line}" for x in map(self._lines, candidates) if x), "")
+        return next((f"{x.file}:{x.line}" for x in map(own_line, candidates) if x), "")
 
     def _step(self, instruction: Instruction, index: ShapeIndex) -> Position | None:
         if instruction.opcode == "fusion":
             return instruction["calls"].root, index
         if instruction.opcode == "parameter":
             fusion = self._fusions.get(instruction.parent)
-            return (fusion.operands[instruction["number"]], index) if fusion else None
+            return (operands_of(fusion, instruction)[0], index) if fusion else None
         if instruction.opcode == "convert" or instruction.op.moves == slice(1):
             return None if op_name(instruction) else (instruction.operands[0], index)
         return same_memory(instruction, index)

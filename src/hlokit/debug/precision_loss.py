@@ -11,7 +11,7 @@ import numpy as np
 
 from hlokit.analysis.paths import paths_of
 from hlokit.analysis.place import Place
-from hlokit.analysis.scopes import module_scopes
+from hlokit.analysis.visits import all_visits
 from hlokit.backends.interface import RunOptions
 from hlokit.custom_calls.functions import supplied_targets
 from hlokit.debug.attribution import Attribution
@@ -136,7 +136,8 @@ def _keeping(
         if name not in KEPT_TYPES:
             raise HloError(f"a scope is kept in {' or '.join(KEPT_TYPES)}, and not in '{name}'")
         if not _fitting(copy, [pattern]):
-            known = {str(scope) for scope in module_scopes(copy).values()}
+            visits = [visit for each in all_visits(copy).values() for visit in each]
+            known = {str(visit.scope(each)) for visit in visits for each in visit.computation}
             hint = suggestion(pattern, known | {x for each in known for x in each.split("/")})
             raise HloError(f"no scope, line or instruction is '{pattern}'{hint}")
     kept = _fitting(copy, list(keep))
@@ -153,7 +154,9 @@ def _fitting(module: Module, patterns: Sequence[str]) -> set[Instruction]:
     """Those with a pattern as their name, their line, or some whole names of their scope."""
     found: set[Instruction] = set()
     lines: dict[object, str] = {}
-    scopes, attribution = module_scopes(module), Attribution(module)
+    visits = [visit for each in all_visits(module).values() for visit in each]
+    scopes = {each: visit.scope(each) for visit in visits for each in visit.computation}
+    attribution = Attribution(module)
     for each in scopes:  # callers come first
         scope = scopes[attribution.author(each)]
         line = attribution.line(Place(each)) or lines.get(each.parent, "")

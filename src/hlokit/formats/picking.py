@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from hlokit.errors import shorten
+from hlokit.errors import UsageError, shorten
 from hlokit.formats.atomic import StrPath
 from hlokit.formats.dumps.catalog import Compilation, Entry, catalog
 from hlokit.formats.dumps.choosing import Choice, choose, choose_runs, named
@@ -48,6 +48,8 @@ class Reading:
         return self
 
     def pair(self, old: str, new: str) -> tuple[Module, Module]:
+        if old == new == "-":
+            raise UsageError("only one of the modules can come from standard input")
         return self.beside(old, new).module(old), self.beside(new, old).module(new)
 
     def _is_lone(self, path: str) -> bool:

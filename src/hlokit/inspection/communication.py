@@ -5,21 +5,25 @@ from __future__ import annotations
 import functools
 import math
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hlokit.analysis.async_fusions import handed_on
 from hlokit.analysis.consumers import Consumers
-from hlokit.analysis.costs import bytes_exchanged
-from hlokit.analysis.executions import executions
-from hlokit.analysis.scopes import scope_of
+from hlokit.analysis.cost_model import CostModel
+from hlokit.analysis.costs import taken_out
+from hlokit.analysis.folding import folded
+from hlokit.analysis.place import Place
 from hlokit.analysis.sharding.counts import device_counts, stated_partitions
 from hlokit.analysis.sharding.groups import device_lists, id_kind, transfer_pairs
 from hlokit.analysis.sharding.mesh_axes import crossing, is_named, named_meshes, size_of
-from hlokit.analysis.sharding.partitioning import communicates, is_whole
-from hlokit.analysis.source_lines import SourceLines
-from hlokit.errors import HloError, HloWarning
+from hlokit.analysis.sharding.partitioning import is_whole
+from hlokit.analysis.source_lines import file_and_line, own_line
+from hlokit.analysis.visits import Visit
+from hlokit.errors import HloError, HloWarning, shorten
 from hlokit.formats.reading import parts_in
+from hlokit.formats.sources import Source, as_module
 from hlokit.formats.text.sharding_printer import format_replica_groups
 from hlokit.inspection.unverified import unverified
 from hlokit.ir.devices import ListedGroups, Mesh, MeshGroups
@@ -27,6 +31,8 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.metadata import Frame
 from hlokit.ir.module import Module
 from hlokit.ir.shape import Shape
+from hlokit.reports import ListReport, Section, Table
+from hlokit.units import counted, format_bytes
 
 
 class Collective(NamedTuple):
@@ -35,8 +41,8 @@ class Collective(NamedTuple):
     opcode: str  # of the whole collective, where it is written as a start and a done
     shapes: tuple[Shape, ...]  # of the arrays that one device takes out
     bytes: int  # over all runs; one run counts the larger of what goes in and what comes out
-    runs: int
-    is_exact: bool  # or else a branch, or a loop of unknown length, was counted once
+    runs: int  # 0 in a branch other than the costliest
+    is_exact: bool  # or else it is in a branch, or in a loop of unknown length
     axes: tuple[str, ...]  # empty where no mesh has names, or where nothing leaves a device
     groups: str  # the groups or pairs of devices, as the first instruction writes them
     group_size: int
@@ -44,22 +50,91 @@ class Collective(NamedTuple):
     source: Frame | None
     direction: str | None  # "forward" or "backward", within a derivative
     instructions: tuple[Instruction, ...]
+    bytes_each: int = 0  # of one run
+    scope: str = ""  # with `*` for the numbers of repeated layers
+    places: tuple[Place, ...] = ()  # a shared computation's instruction has one for each caller
+
+    def to_json(self) -> dict[str, Any]:
+        """As a row of `hlo collectives --json`."""
+        consumer = self.needed_by
+        return self._asdict() | {
+            "shapes": list(map(str, self.shapes)),
+            "needed_by": consumer and {"instruction": consumer.name, "opcode": consumer.opcode},
+            "source": file_and_line(self.source),
+            "instructions": [each.name for each in self.instructions],
+            "places": [each.to_json() for each in self.places],
+        }
 
 
-def collectives(module: Module, *, mesh: Mapping[str, int] | None = None) -> list[Collective]:
+class Collectives(ListReport[Collective]):
+    """What `collectives` gives: a list of `Collective`, the most bytes first."""
+
+    _name = "the module"
+
+    def _sections(self, top: int | None) -> Iterator[Section]:
+        if not self:
+            yield f"{self._name} has no collectives"
+            return
+        by_axes = Counter[str]()
+        for each in self:
+            by_axes[_axes(each)] += each.bytes
+        total, runs = format_bytes(by_axes.total()), sum(each.runs for each in self)
+        shares = [(format_bytes(size), f"across {axes}") for axes, size in by_axes.most_common()]
+        yield [
+            f"{self._name}: each device exchanges {total} in {counted(runs, 'collective')}",
+            Table((), shares if shares[1:] else [], [0], indent=2),
+        ]
+        headings, rows = ("bytes", "runs", "collective", ""), list(map(_cells, self[:top]))
+        yield Table(headings, rows, [0, 1], total=len(self), folds=True)
+        if not all(each.is_exact for each in self[:top]):
+            yield "? Only the costliest branch counts, and a loop of unknown length counts once."
+        if any(each.group_size > 1 and not each.axes for each in self):
+            yield "No mesh in the dump has names; --mesh gives them."
+
+
+def _axes(found: Collective) -> str:
+    if found.group_size == 1:
+        return "no axis"
+    return ", ".join(found.axes) or shorten(found.groups, 36)
+
+
+def _cells(found: Collective) -> tuple[str, ...]:
+    shape, *more = found.shapes or ["()"]
+    shapes = f"{shape} and {len(more)} more" if more else shape
+    first, *others = found.instructions
+    names = shorten(first.name, 40) + (f" and {len(others):,} like it" if others else "")
+    why = f"{names} for {shorten(found.needed_by.name, 40) if found.needed_by else 'the result'}"
+    if found.source:
+        why += f" at {file_and_line(found.source)}"
+    direction = "backward" if found.direction == "backward" else ""
+    return (
+        format_bytes(found.bytes),
+        f"{found.runs:,}" if found.is_exact else f"{found.runs:,}?",
+        f"{found.opcode} {shapes} across {_axes(found)}",
+        ", ".join(filter(None, (why, shorten(found.scope, 60), direction))),
+    )
+
+
+def collectives(module: Source, *, mesh: Mapping[str, int] | None = None) -> Collectives:
     """What one device exchanges with others, the most bytes first. Like ones are folded.
 
-    The names of axes come from the module, or else from the dump before optimization that lies
+    The names of axes come from the module, or else from the dump before optimization that lay
     beside its file. `mesh`, such as `{"data": 2, "model": 4}`, gives them instead.
     """
-    with unverified(module, "the collectives cannot be counted"):
-        folded: dict[object, list[Collective]] = {}
+    module = as_module(module)
+    alike: dict[object, list[Collective]] = {}
+    with unverified(module):
         for each in _each_collective(module, mesh):
             consumer = each.needed_by and each.needed_by.opcode
             where = each.axes or each.groups, each.group_size
             key = each.opcode, each.shapes, where, consumer, each.source, each.direction
-            folded.setdefault(key, []).append(each)
-    return sorted(map(_summed, folded.values()), key=lambda each: -each.bytes)
+            alike.setdefault((key, each.bytes_each), []).append(each)
+    if is_whole(module):
+        note = "most collectives come with partitioning: use the dump after optimizations"
+        warnings.warn(HloWarning(note, file=module.source.file), stacklevel=2)
+    found = Collectives(sorted(map(_summed, alike.values()), key=lambda each: -each.bytes))
+    found._name = module.name
+    return found
 
 
 def _summed(alike: list[Collective]) -> Collective:
@@ -67,43 +142,50 @@ def _summed(alike: list[Collective]) -> Collective:
         bytes=sum(each.bytes for each in alike),
         runs=sum(each.runs for each in alike),
         is_exact=all(each.is_exact for each in alike),
-        instructions=tuple(each.instructions[0] for each in alike),
+        instructions=tuple(dict.fromkeys(each.instructions[0] for each in alike)),
+        scope=folded(each.scope for each in alike),
+        places=tuple(each.places[0] for each in alike),
     )
 
 
 def _each_collective(module: Module, mesh: Mapping[str, int] | None) -> Iterator[Collective]:
-    callers = module.call_graph()
-    counts = executions(module, callers)
-    repeats = handed_on(list(counts))
-    consumers, lines, devices = Consumers(callers, repeats), SourceLines(), _Devices(module, mesh)
-    for computation, (times, is_exact) in counts.items():
-        for each in computation.instructions if times else ():
-            op = each.op
-            if op.elementwise or op.ends or not communicates(each) or each in repeats:
+    model, devices = CostModel(module), _Devices(module, mesh)
+    consumers = Consumers(module.call_graph(), handed_on(list(model.visits)))
+    for each, size in model.exchanged.items():
+        consumer, op = consumers.first(each), each.op
+        for visit in model.visits.get(each._owner(), ()):
+            if not visit.runs and visit.is_exact:  # as in a loop of no trips
                 continue
-            consumer = consumers.first(each)
-            # What the partitioner adds may have no metadata of its own.
-            near = (each, *callers[computation][:1], consumer, *each.operands[:1])
-            told = next((one for one in near if one is not None and lines(one)), each)
+            told = _named_near(model, visit, each, consumer)
+            scope = Visit.scope(*told)
             yield Collective(
                 (op.starts and op.starts.does) or op.opcode,
-                _taken_out(each),
-                times * bytes_exchanged(each),
-                times,
-                is_exact,
+                tuple(leaf.plain for _, leaf in taken_out(each).leaves()),
+                visit.runs * size,
+                visit.runs,
+                visit.is_exact,
                 *devices.of(each),
                 consumer,
-                lines(told),
-                scope_of(told).direction,
+                Visit.line(*told),
+                scope.direction,
                 (each,),
+                size,
+                str(scope),
+                (visit.place(each),),
             )
 
 
-def _taken_out(collective: Instruction) -> tuple[Shape, ...]:
-    shape = collective.shape
-    if work := collective.op.starts:
-        shape = shape.at((0,) if work.result is None else work.result) or shape
-    return tuple(leaf.plain for _, leaf in shape.leaves())
+def _named_near(
+    model: CostModel, visit: Visit, collective: Instruction, consumer: Instruction | None
+) -> tuple[Visit, Instruction]:
+    """What the partitioner adds may have no metadata, and a loop's says less than a neighbour's."""
+    wrapper = [e.caller for e in visit.path[-1:] if e.caller.opcode in ("fusion", "async-start")]
+    for each in filter(None, (collective, *wrapper, consumer, *collective.operands[:1])):
+        if own_line(each):
+            if each._parent is visit.computation or each in wrapper:
+                return visit, collective if each in wrapper else each
+            return model.visits.get(each._owner(), [visit])[0], each
+    return visit, collective
 
 
 class _Devices:

@@ -1,51 +1,38 @@
-"""`stats`: the costs of a module's instructions, each times how often it runs."""
+"""`stats`: what one run of a module costs, and where."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
+import textwrap
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Literal
 
-from hlokit.analysis.async_fusions import repeated_collectives
-from hlokit.analysis.costs import bytes_exchanged, bytes_moved, unpadded_size
+from hlokit.analysis.cost_model import Cost as Cost
+from hlokit.analysis.cost_model import CostModel
+from hlokit.analysis.costs import only_marks, unpadded_size
 from hlokit.analysis.dataflow import leaves_of
-from hlokit.analysis.loops import Loops
-from hlokit.analysis.measured import measurement
 from hlokit.analysis.memory import DEVICE, plan_memory
-from hlokit.analysis.scopes import Scope, module_scopes
-from hlokit.analysis.sharding.partitioning import communicates
-from hlokit.analysis.source_lines import SourceLines
-from hlokit.custom_calls.expansion import SharedExpansions
-from hlokit.custom_calls.functions import checking
-from hlokit.custom_calls.targets import target_of
-from hlokit.errors import HloError
+from hlokit.analysis.place import Place
+from hlokit.analysis.sharding.partitioning import is_whole
+from hlokit.analysis.visits import Visit
+from hlokit.errors import HloError, shorten
+from hlokit.formats.sources import Source, as_module
+from hlokit.formats.text.shape_printer import format_shape
 from hlokit.inspection.measured_costs import MeasuredStats, measured_stats
-from hlokit.inspection.unverified import INCOMPLETE, unverified
-from hlokit.ir.computation import Computation
+from hlokit.inspection.rankings import Ranked, place_cells, place_json, ranking
+from hlokit.inspection.unverified import unverified
 from hlokit.ir.gaps import is_gap
-from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.metadata import Frame
-from hlokit.ir.module import Module
 from hlokit.ir.shape import ProgramShape, Shape
-from hlokit.ops import OPS
-
-
-class Cost(NamedTuple):
-    """What all executions of an instruction or a source line cost, in one run of the module."""
-
-    executions: int
-    flops: int
-    transcendentals: int
-    bytes_moved: int
-    share: float  # the mean of its shares of the module's arithmetic and of its bytes moved
+from hlokit.reports import Lines, Report, Section, Table, styled
+from hlokit.units import counted, format_bytes, format_count
 
 
 @dataclass(frozen=True, repr=False)
-class Stats:
+class Stats(Report):
     """What one run costs one device. Rankings have the greatest first."""
 
     signature: ProgramShape
@@ -64,223 +51,202 @@ class Stats:
     uncounted: Mapping[str, int]  # custom-call targets and opcodes whose FLOPs are unknown
     peak_basis: str = "estimate"  # or "buffer assignment"
     measured: MeasuredStats | None = None  # where the module ran in the profile that it is from
+    _model: CostModel = field(kw_only=True, compare=False)
+    _by: str = field(kw_only=True)
+    _depth: int | None = field(kw_only=True)
 
     def by_scope(self, depth: int | None = None) -> Mapping[str, Cost]:
         """The costs by named scope, such as `Model/Block_0`, cut to `depth` names if given.
 
         No cost is in two scopes. What is outside every scope is under "".
         """
-        module = self.peak_instruction.module
-        scopes = module_scopes(module) if module else {}
-        return summed(self.costs, lambda each: "/".join(scopes.get(each, Scope()).names[:depth]))
+        return self._model.summed(lambda visit, each: "/".join(visit.scope(each).names[:depth]))
 
-    def __repr__(self) -> str:
-        return f"<Stats {self.flops} FLOPs, {self.bytes_moved} bytes moved>"
+    def _visited(self, instructions: Iterable[Instruction]) -> Iterator[tuple[Visit, Instruction]]:
+        return ((visit, e) for e in instructions for visit in self._model.visits[e._owner()])
+
+    def _places(self) -> list[Ranked]:
+        if self.measured:
+            return self.measured._places()
+        rows = (
+            Ranked(v.place(e), self._model.cost(e, v)) for v, e in self._visited(self.costliest)
+        )
+        return sorted(rows, key=lambda each: -each.cost.share)
+
+    def _sums(self, by: str) -> list[Ranked]:
+        costs: Mapping[Any, Cost] = self.lines if by == "line" else self.by_scope(self._depth)
+        if not self.measured:
+            return [Ranked(*each) for each in costs.items()]
+        timed = self.measured.lines if by == "line" else self.measured.by_scope(self._depth)
+        return [Ranked(k, costs.get(k, Cost(0, 0, 0, 0, 0)), cost) for k, cost in timed.items()]
+
+    def _loops(self) -> list[tuple[Place, int | None]]:
+        loops = [
+            (v.place(each), self.trip_counts[each]) for v, each in self._visited(self.trip_counts)
+        ]
+        return sorted(loops, key=lambda pair: -(pair[1] or 0))
+
+    def _exchanges(self) -> list[tuple[Place, int, int]]:
+        """With their runs and their bytes."""
+        sizes = self._model.exchanged
+        rows = [(v.place(e), v.runs, v.runs * sizes[e]) for v, e in self._visited(self.collectives)]
+        return sorted(rows, key=lambda row: -row[2])
+
+    def _exchanges_by_opcode(self) -> list[tuple[str, int, int]]:
+        runs, sizes = Counter[str](), Counter[str]()
+        for each, size in self.collectives.items():
+            runs[each.opcode] += self.costs[each].executions
+            sizes[each.opcode] += size
+        return [(opcode, runs[opcode], size) for opcode, size in sizes.most_common()]
+
+    def _arrays(self) -> list[tuple[Place, Shape]]:
+        visits = self._model.visits
+        return [(v.place(e), shape) for e, shape in self.largest_arrays for v in visits[e._owner()]]
+
+    def _data(self, top: int | None) -> Any:
+        module = self._model.module
+        data = {
+            "module": module.name,
+            "parameters": list(map(format_shape, self.signature.parameters)),
+            "result": format_shape(self.signature.result),
+            "computation_count": len(module.computations),
+            "instruction_count": sum(self.opcodes.values()),
+            "opcodes": self.opcodes,
+            "flops": self.flops,
+            "transcendentals": self.transcendentals,
+            "bytes_moved": self.bytes_moved,
+            "peak_memory": self.peak_memory,
+            "peak_basis": self.peak_basis,
+            "peak_instruction": self.peak_instruction.name,
+            "loops": [{**place_json(place), "trip_count": n} for place, n in self._loops()[:top]],
+            "uncounted": self.uncounted,
+            "collective_totals": [
+                {"opcode": opcode, "runs": runs, "bytes": size}
+                for opcode, runs, size in self._exchanges_by_opcode()
+            ],
+            "collectives": [
+                {**place_json(place), "runs": runs, "bytes": size}
+                for place, runs, size in self._exchanges()[:top]
+            ],
+            "largest_arrays": [
+                {**place_json(place, shape), "bytes": unpadded_size(shape)}
+                for place, shape in self._arrays()[:top]
+            ],
+            "costliest": self._places()[:top],
+            "lines": self._sums("line")[:top],
+            "measured": self.measured and self.measured._totals(),
+        }
+        return data | {"scopes": self._sums("scope")[:top]} if self._by == "scope" else data
+
+    def _summary(self) -> Iterator[tuple[str, str]]:
+        module, (parameters, result) = self._model.module, self.signature[:2]
+        yield "module", module.name
+        given = shorten(", ".join(map(str, parameters)), 160)
+        yield "signature", f"({given}) -> {shorten(str(result), 160)}"
+        computations = counted(len(module.computations), "computation")
+        yield "instructions", f"{sum(self.opcodes.values()):,} in {computations}"
+        yield "FLOPs", format_count(self.flops)
+        yield "transcendentals", format_count(self.transcendentals)
+        yield "bytes moved", format_bytes(self.bytes_moved)
+        about = "about " if self.peak_basis == "estimate" else ""
+        yield (
+            "peak memory",
+            f"{about}{format_bytes(self.peak_memory)}, at {self.peak_instruction.name}",
+        )
+        if is_whole(module):
+            yield "not partitioned", "so these figures are for all devices together"
+        if self.measured:
+            yield from self.measured._summary()
+        if unknown := [each.name for each, count in self.trip_counts.items() if count is None]:
+            yield "counted once", f"loops of unknown length: {shorten(', '.join(unknown))}"
+        if self.uncounted:
+            yield "FLOPs unknown", shorten(", ".join(self.uncounted))
+
+    def _sections(self, top: int | None) -> Iterator[Section]:
+        yield Table((), list(self._summary()))
+        opcodes = ", ".join(f"{opcode}:{count}" for opcode, count in self.opcodes.items())
+        lines = textwrap.wrap(opcodes, 98, break_on_hyphens=False)
+        yield Lines([styled("Opcodes", "bold"), *(f"  {e.replace(':', ' ')}" for e in lines)])
+
+        def table(title: str, figures: list[str], rows: Iterable[Any], total: int) -> list[Table]:
+            headings, shown = [*figures, "instruction", ""], list(islice(rows, top))
+            return (
+                [Table(headings, shown, range(len(figures)), title, 0, total, True)]
+                if total
+                else []
+            )
+
+        loops = [(f"{n:,}", *place_cells(place)) for place, n in self._loops() if n is not None]
+        yield from table("Loops", ["trips"], loops, len(loops))
+        if totals := [(format_bytes(b), f"{n:,}", op) for op, n, b in self._exchanges_by_opcode()]:
+            yield Table(["bytes", "runs", "opcode"], totals, [0, 1], "Collectives")
+        exchanges, arrays = self._exchanges(), self._arrays()
+        sent = ((format_bytes(size), f"{n:,}", *place_cells(place)) for place, n, size in exchanges)
+        yield from table("Largest collectives", ["bytes", "runs"], sent, len(exchanges))
+        made = ((format_bytes(unpadded_size(e[1])), *place_cells(*e)) for e in arrays)
+        yield from table("Largest arrays", ["bytes"], made, len(arrays))
+        yield from ranking(self._places(), top)
+        yield from ranking(self._sums(self._by), top)
 
 
-def stats(module: Module) -> Stats:
+def stats(
+    module: Source, *, by: Literal["line", "scope"] = "line", depth: int | None = None
+) -> Stats:
     """Counts the work and memory of one run, without running the module.
 
-    A conditional counts as its costliest branch.
+    A conditional counts as its costliest branch. `by` and `depth` choose the sums that the report
+    shows: by Python line, or by the outermost `depth` names of scopes.
     """
-    with unverified(module, "the module cannot be counted"):
-        return _Counter(module).stats()
-
-
-_Work = tuple[int, int, int]  # FLOPs, transcendentals and bytes moved
-_NONE = (0, 0, 0)
-_Key = TypeVar("_Key", bound=Hashable)
-
-
-class _Counter:
-    def __init__(self, module: Module) -> None:
-        self._module = module
-        self._order = module.reachable()
-        self._loops: Loops | None = None
-        self._once: dict[Instruction, _Work] = {}
-        self._totals: dict[Computation, _Work] = {}
-        self._runs: dict[Instruction, list[tuple[Computation, int]]] = {}
-        self._trip_counts: dict[Instruction, int | None] = {}
-        self._expansions = SharedExpansions()
-        self._countable: dict[Computation, bool] = {}
-        self._unknown: set[Instruction] = set()
-        self._count(self._order)
-
-    def _count(self, computations: list[Computation]) -> None:
-        for computation in computations:
-            each_once = {each: self._work(each) for each in computation.instructions}
-            self._once.update(each_once)
-            flops, transcendentals, moved = map(sum, zip(_NONE, *each_once.values()))
-            self._totals[computation] = flops, transcendentals, moved
-
-    def _work(self, instruction: Instruction) -> _Work:
-        op = instruction.op
-        opcode = op.opcode
-        if opcode == "parameter":
-            return _NONE
-        flops, transcendentals, moved = 0, 0, bytes_moved(instruction)
-        if op.transcendental:
-            return 0, sum(each.size for _, each in instruction.shape.leaves()), moved
-        if op.elementwise:
-            return instruction.shape.size, 0, moved
-        if op.flops:
-            return op.flops(instruction), 0, moved
-        if opcode == "custom-call":
-            return *self._expanded_work(instruction), moved
-        if not op.calls:
-            return 0, 0, moved
-        if op.applications:
-            runs = list(zip(instruction.called_computations, op.applications(instruction)))
-        else:
-            runs = self._runs[instruction] = self._calls(instruction)
-        for called, times in runs:
-            inner = self._totals[called]
-            flops += times * inner[0]
-            transcendentals += times * inner[1]
-            moved += times * inner[2] * op.free
-        return flops, transcendentals, moved
-
-    def _expanded_work(self, call: Instruction) -> tuple[int, int]:
-        with contextlib.suppress(HloError):
-            if (expansion := self._expansions.of(call)) and self._is_countable(expansion):
-                return self._totals[expansion][:2]
-        with contextlib.suppress(HloError), checking(call):
-            if flops := target_of(call).flops:
-                return flops(call), 0
-        self._unknown.add(call)
-        return 0, 0
-
-    def _is_countable(self, expansion: Computation) -> bool:
-        """Counts it. Its loops are not the user's, so they are not listed."""
-        if expansion not in self._countable:
-            listed, self._trip_counts = self._trip_counts, {}
-            self._count(post_order([expansion], lambda each: each.callees))
-            self._countable[expansion] = None not in self._trip_counts.values()
-            self._trip_counts = listed
-        return self._countable[expansion]
-
-    def _calls(self, caller: Instruction) -> list[tuple[Computation, int]]:
-        """What one execution runs, and how often."""
-        called = caller.called_computations
-        if caller.opcode == "while":
-            self._loops = self._loops or Loops(self._module.call_graph())
-            known = self._trip_counts[caller] = self._loops.trip_count(caller)
-            trips = 1 if known is None else known
-            return [(caller["condition"], trips + 1), (caller["body"], trips)]
-        taken = max(called, key=lambda each: sum(self._totals[each]))
-        if caller.opcode == "conditional":
-            return [(each, int(each is taken)) for each in dict.fromkeys(called)]
-        return [(taken, 1)]
-
-    def stats(self) -> Stats:
-        module = self._module
-        flops, transcendentals, moved = self._totals[module.entry]
-        cost = _pricing(flops, transcendentals, moved)
-        executions, fused = {module.entry: 1}, set()
-        costs: dict[Instruction, Cost] = {}
-        for computation in reversed(self._order):
-            if (times := executions.get(computation)) is None:
-                continue  # a reducer or the like, which is counted in what applies it
-            in_memory = computation not in fused
-            for each in computation.instructions:
-                a, b, c = self._once[each]
-                costs[each] = cost(times, times * a, times * b, times * c * in_memory)
-                for called, count in self._runs.get(each, ()):
-                    executions[called] = executions.get(called, 0) + times * count
-                    if each.opcode == "fusion":
-                        fused.add(called)
-        unfused = [each for each in self._order if each in executions and each not in fused]
-        steps = [each for computation in unfused for each in computation.instructions]
-        working = [each for each in steps if not (each.op.free or is_gap(each))]
-        opcodes = Counter(e.op.opcode for each in module.computations for e in each.instructions)
-        for marked in [each for each in opcodes if each.endswith(INCOMPLETE)]:
-            opcodes[marked.removesuffix(INCOMPLETE)] += opcodes.pop(marked)
-        sending = [each for each in costs if communicates(each)]
-        repeats = repeated_collectives(unfused) if any(e._parent in fused for e in sending) else {}
-        exchanged = {
-            each: costs[each].executions * bytes_exchanged(each)
-            for each in sending
-            if not (each.op.free or each in repeats)
-        }
+    if by not in ("line", "scope"):
+        raise HloError(f"by is 'line' or 'scope', not {by!r}")
+    module = as_module(module)
+    with unverified(module):
+        plan, model = plan_memory(module), CostModel(module)
+        costs = model.costs
+        steps = [
+            e
+            for each in reversed(model.visits)
+            if each in model.in_memory
+            for e in each._instructions
+        ]
+        working = [each for each in steps if not (each.op.free or is_gap(each) or only_marks(each))]
+        sent = {e: costs[e].executions * size for e, size in model.exchanged.items() if e in costs}
+        unknown = (each for each in costs if each in model.unknown)
         has_lines = any(each.metadata for each in costs)
-        plan, seen = plan_memory(module), measurement(module)
+        lines = model.summed(Visit.line) if has_lines else {}
         return Stats(
             module.entry.program_shape,
-            dict(opcodes.most_common()),
-            flops,
-            transcendentals,
-            moved,
+            _most_first(e.op.opcode for each in module.computations for e in each._instructions),
+            *model.total[:3],
             plan.totals[DEVICE],
             plan.ranges.schedule[plan.fullest_step()],
-            dict(sorted(exchanged.items(), key=lambda pair: -pair[1])),
-            _largest_arrays(module, steps, working),
+            dict(sorted(sent.items(), key=lambda pair: -pair[1])),
+            _largest(
+                [
+                    *module.entry.parameters,
+                    *(e for e in steps if e.op.opcode == "constant"),
+                    *working,
+                ]
+            ),
             costs,
             tuple(sorted(working, key=lambda each: -costs[each].share)),
-            summed(costs, SourceLines(in_libraries=True)) if has_lines else {},
-            self._trip_counts,
-            _uncounted(costs, self._unknown),
+            {line: cost for line, cost in lines.items() if line},
+            {loop: n for loop, n in model.executions.trip_counts.items() if loop in costs},
+            _most_first(e.attributes.get("custom_call_target", e.opcode) for e in unknown),
             plan.basis,
-            seen and measured_stats(module, seen, costs),
+            measured_stats(model),
+            _model=model,
+            _by=by,
+            _depth=depth,
         )
 
 
-def _is_sum_of_callees(instruction: Instruction) -> bool:
-    op = instruction.op
-    return bool(op.calls) and not (op.elementwise or op.applications or op.opcode == "custom-call")
+def _most_first(names: Iterable[str]) -> dict[str, int]:
+    return dict(Counter(names).most_common())
 
 
-def summed(
-    costs: Mapping[Instruction, Cost], key: Callable[[Instruction], _Key | None]
-) -> dict[_Key, Cost]:
-    """The costs under each key, the greatest first. An instruction with no key has its caller's.
-
-    A fusion's arithmetic goes to the keys of its parts, and its bytes to its own.
-    """
-    sums: dict[_Key | None, list[int]] = {}
-    inherited: dict[Computation | None, _Key | None] = {}
-    for each, cost in costs.items():  # callers come first
-        times, a, b, c = cost[:4]
-        if (found := key(each)) is None:
-            found = inherited.get(each._parent)
-        if each.op.calls and _is_sum_of_callees(each):
-            for called in each.called_computations:
-                inherited.setdefault(called, found)
-            a, b, c = 0, 0, c * (each.opcode == "fusion")
-        if a or b or c:
-            row = sums.setdefault(found, [0, 0, 0, 0])
-            row[:] = row[0] + times, row[1] + a, row[2] + b, row[3] + c
-    priced = _pricing(*(sum(row[at] for row in sums.values()) for at in (1, 2, 3)))
-    keyed = ((found, priced(*row)) for found, row in sums.items() if found is not None)
-    return dict(sorted(keyed, key=lambda pair: -pair[1].share))
-
-
-def _pricing(flops: int, transcendentals: int, moved: int) -> Callable[[int, int, int, int], Cost]:
-    """Makes a `Cost`, with its share of these totals."""
-    arithmetic = flops + transcendentals
-    parts = bool(arithmetic) + bool(moved)
-
-    @functools.cache  # layers repeat
-    def cost(times: int, a: int, b: int, c: int) -> Cost:
-        share = (a + b) / (arithmetic or 1) + c / (moved or 1)
-        return Cost(times, a, b, c, share / (parts or 1))
-
-    return cost
-
-
-def _largest_arrays(
-    module: Module, steps: list[Instruction], working: list[Instruction]
-) -> tuple[tuple[Instruction, Shape], ...]:
-    """Each where it is made, and not again where it is handed on."""
-    makers = [*module.entry.parameters, *(e for e in steps if e.op.opcode == "constant"), *working]
+def _largest(makers: list[Instruction]) -> tuple[tuple[Instruction, Shape], ...]:
+    """Each array where it is made, and not again where it is handed on."""
     makers.sort(key=lambda each: each.shape.is_tuple)
     arrays = [(e, leaf) for e in makers for leaf in leaves_of(e.shape).values() if leaf.is_array]
     return tuple(sorted(arrays, key=lambda pair: -unpadded_size(pair[1])))
-
-
-def _uncounted(instructions: Iterable[Instruction], unknown: set[Instruction]) -> dict[str, int]:
-    names = Counter(
-        each.attributes.get("custom_call_target", opcode)
-        for each in instructions
-        if (opcode := each.op.opcode) not in OPS or each in unknown
-    )
-    return dict(names.most_common())

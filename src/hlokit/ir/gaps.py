@@ -43,16 +43,14 @@ def borders_gap(instruction: Instruction) -> bool:
     return any(map(is_gap, (instruction, *beside))) or unread_part(instruction) is not None
 
 
-def incomplete(module: Module) -> list[Instruction]:
+def incomplete(module: Module) -> set[Instruction]:
     """The instructions of which too little is there to tell what they cost or what they alias."""
     everything = [each for computation in module.computations for each in computation._instructions]
-    found = {
-        e: None for e in everything if "unknown_attributes" in e._attributes and unread_part(e)
-    }
+    found = {e for e in everything if "unknown_attributes" in e._attributes and unread_part(e)}
     if any(each.op.opcode == MISSING for each in everything) or found:
         for each in everything:
             is_sized = each.op.elementwise or each.op.collective  # by its own shape
             lacks_callee = any(is_gap(called.root) for called in each.called_computations)
             if not is_sized and (lacks_callee or any(e.shape is OMITTED for e in each.operands)):
-                found[each] = None
-    return [each for each in found if each.op.opcode not in ("parameter", "constant")]
+                found.add(each)
+    return {each for each in found if each.op.opcode not in ("parameter", "constant")}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from hlokit.ir.calls import bindings
 from hlokit.ir.computation import Computation
 from hlokit.ir.copying import map_calls
 from hlokit.ir.instruction import Instruction
@@ -93,7 +94,7 @@ def _body_of(caller: Instruction) -> list[Instruction]:
     (callee,) = caller.called_computations
     copies = {
         parameter: _laid_out(operand, parameter.shape, caller)
-        for parameter, operand in zip(callee.parameters, caller.operands)
+        for parameter, operand in bindings(caller)
     }
     body = []
     for each in callee.post_order():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from hlokit.ir.calls import operands_for
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.layout import byte_size
 from hlokit.ir.shape import Layout, Shape
@@ -81,11 +82,10 @@ def _handed_on(instruction: Instruction) -> Iterator[tuple[str, Shape, Shape]]:
         yield "operand 0, by outfeed_shape", operands[0], stated
     if not (instruction.op.calls_whole and instruction.op.hands_on):
         return
-    for at, called in enumerate(instruction.called_computations):
-        given = [operands[at + 1]] if opcode == "conditional" else operands
+    for called, given in operands_for(instruction):
         for number, (parameter, operand) in enumerate(zip(called.parameters, given)):
-            if parameter.shape.plain is operand.plain:  # async work may bind only a part
-                yield f"parameter {number} of '{called.name}'", parameter.shape, operand
+            if parameter.shape.plain is operand.shape.plain:  # async work may bind only a part
+                yield f"parameter {number} of '{called.name}'", parameter.shape, operand.shape
         if opcode == "conditional":
             yield f"the result of '{called.name}'", called.root.shape, instruction.shape
 

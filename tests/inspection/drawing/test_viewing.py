@@ -1,3 +1,4 @@
+import html
 import re
 import sys
 from xml.etree import ElementTree
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 
 import hlokit
-from hlokit.debug import find_nonfinite
+from hlokit.debug import find_nonfinite, precision
 from hlokit.inspection import diff, view
 from support.inspected import HOSTILE, TEXT, chain, edited, hostile_module
 
@@ -102,3 +103,21 @@ def test_only_svg_needs_graphviz(monkeypatch):
 def test_wrong_options(wrong):
     with pytest.raises(hlokit.HloError):
         view(hlokit.parse(TEXT), **{"format": "dot", **wrong})
+
+
+def test_only_the_caller_that_loses_precision_is_coloured():
+    module = hlokit.parse("""
+    square { p = bf16[64] parameter(0)  ROOT s = bf16[64] multiply(p, p) }
+    ENTRY e { x = bf16[64] parameter(0)  y = bf16[64] parameter(1)
+      good = bf16[64] call(x), to_apply=square  bad = bf16[64] call(y), to_apply=square
+      ROOT both = tuple(good, bad) }""")
+    exact, inexact = (each.astype("bfloat16") for each in (np.ones(64), np.linspace(1, 2, 64)))
+    lines = view(module, format="dot", color=precision(module, exact, inexact)).splitlines()
+    [marked] = (each for each in lines if "an instruction in it adds" in each)
+    assert "%bad = " in marked
+
+
+def test_a_notebook_shows_the_page_in_a_frame_of_its_own():
+    page = view(hlokit.parse(TEXT))
+    assert html.unescape(page._repr_html_().split('srcdoc="')[1].split('"')[0]) == page
+    assert len(repr(page)) < 50

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from typing import Literal, NamedTuple
 
+from hlokit.analysis.liveness import Value, usage
 from hlokit.analysis.memory.assigned import Allocation, allocations
 from hlokit.analysis.memory.estimate import estimate, take_turns
-from hlokit.analysis.memory.live_ranges import LiveRanges, Value, usage
+from hlokit.analysis.memory.live_ranges import LiveRanges
 from hlokit.analysis.platforms import CPU, Platform, written_for
 from hlokit.errors import HloError
 from hlokit.ir.module import Module

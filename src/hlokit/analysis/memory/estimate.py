@@ -14,8 +14,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from hlokit.analysis.liveness import Value, usage
 from hlokit.analysis.memory.in_place import may_overwrite
-from hlokit.analysis.memory.live_ranges import LiveRanges, Value, usage
+from hlokit.analysis.memory.live_ranges import LiveRanges
 from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction

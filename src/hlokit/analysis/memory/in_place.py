@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from hlokit.analysis.costs import beneath_bitcasts, results
 from hlokit.analysis.dataflow import Position
+from hlokit.ir.calls import bindings
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import ShapeIndex
@@ -68,7 +69,7 @@ def may_overwrite(user: Instruction, index: ShapeIndex, operand: Instruction, gp
         if made is not given and not (gpu and made and made.size == given.size):
             return False
         fused = user["calls"]
-        inner = [p for p, o in zip(fused.parameters, user.operands) if o is operand]
+        inner = [parameter for parameter, given in bindings(user) if given is operand]
         if gpu and fused.root.opcode == "sort":
             return all(may_overwrite(fused.root, index, each, gpu) for each in inner)
         return _mixed(fused, gpu).isdisjoint(inner)

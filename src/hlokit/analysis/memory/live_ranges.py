@@ -6,60 +6,47 @@ A call, a loop or a branch takes its place in the schedule after the steps of it
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 from hlokit.analysis.async_fusions import is_marker
-from hlokit.analysis.dataflow import leaves_of, same_memory
+from hlokit.analysis.dataflow import Position, leaves_of, same_memory
+from hlokit.analysis.liveness import NO_PARTS, Liveness, Parts, Value, usage
 from hlokit.analysis.memory.in_place import must_overwrite
+from hlokit.analysis.sharding.manual import sharing_devices
+from hlokit.analysis.sharding.partitioning import is_entrance
+from hlokit.custom_calls.targets import forwards
+from hlokit.ir.calls import operands_for
 from hlokit.ir.computation import Computation
 from hlokit.ir.element_type import ElementType
+from hlokit.ir.gaps import incomplete
 from hlokit.ir.instruction import Instruction
-from hlokit.ir.layout import byte_size
 from hlokit.ir.module import Module
 from hlokit.ir.shape import Shape, ShapeIndex
 
-
-@dataclass(eq=False, slots=True)
-class Value:
-    """An array, from the step that makes it to the last step that needs it."""
-
-    instruction: Instruction
-    index: ShapeIndex
-    shape: Shape
-    size: int
-    start: int
-    end: int
-    space: int
-    holds: Value | None = None  # for the state of a loop or the result of a branch: what it was
-    overwrites: Value | None = None
-    is_argument: bool = False
-    is_output: bool = False
-    is_fixed: bool = False  # a constant, or an argument that is not donated
-
-
-Parts = dict[ShapeIndex, Value]  # of one instruction's result
-_NO_PARTS: Parts = {}
 _Walk = Iterator[tuple[Computation, Sequence[Parts]]]  # yields each call that it needs made
 
 
-def usage(values: Iterable[Value], first: int, steps: int) -> list[int]:
-    """The bytes alive at each of `steps` steps, from `first` on."""
-    growth = [0] * (steps + 1)
-    for each in values:
-        growth[each.start - first] += each.size
-        growth[each.end + 1 - first] -= each.size
-    return list(itertools.accumulate(growth[:-1]))
+def _source(instruction: Instruction, index: ShapeIndex) -> Position | None:
+    try:
+        if forwards(instruction):
+            return instruction.operands[0], index
+        if is_entrance(instruction):
+            return instruction.operands[index[0] if index else 0], ()  # of which it is the shards
+        source = same_memory(instruction, index)
+    except LookupError:
+        return None
+    return source if source and source[1] in leaves_of(source[0].shape) else None
 
 
-class LiveRanges:
+class LiveRanges(Liveness):
     """It needs no valid module: where shapes disagree, an instruction gets arrays of its own."""
 
     def __init__(self, module: Module) -> None:
-        self.schedule: list[Instruction] = []
-        self.parts: dict[Instruction, Parts] = {}
+        super().__init__(_source)
+        self.callers: dict[Computation, Instruction] = {}  # whose steps the schedule has
+        self.repeated: set[Instruction] = set()  # the later callers, which are one step each
+        self._incomplete, self._devices = incomplete(module), sharing_devices(module)
         self._is_scheduled = module["is_scheduled"]
-        self._values: list[Value] = []
         self._unchanged: dict[Value, Value] = {}  # a loop's state, to what the loop was given
         self._aliases: list[tuple[Value, Value]] = []  # an earlier and a later one
         self._spans: dict[Computation, tuple[int, int, int, int] | None] = {}
@@ -72,8 +59,7 @@ class LiveRanges:
             else:
                 walks.pop()
         donations = self._finish(module)
-        unchanged = self._unchanged
-        self.values = [each for each in self._values if each not in unchanged]
+        self.values = [each for each in self.values if each not in self._unchanged]
         self.aliases = self._group(donations)  # lists of values that must lie at one address
 
     def value(self, instruction: Instruction, index: ShapeIndex) -> Value | None:
@@ -81,88 +67,64 @@ class LiveRanges:
         return found and self._first(found)
 
     def held(self, instruction: Instruction) -> Iterator[Value]:
-        """The arrays in its result."""
-        return map(self._first, self.parts.get(instruction, _NO_PARTS).values())
+        return map(self._first, super().held(instruction))
 
     def _first(self, value: Value) -> Value:
         while value in self._unchanged:
             value = self._unchanged[value]
         return value
 
-    def _new(self, instruction: Instruction, index: ShapeIndex, shape: Shape) -> Value:
-        now, space = len(self.schedule), shape.layout.memory_space if shape.layout else 0
-        value = Value(instruction, index, shape, byte_size(shape), now, now, space)
-        value.is_fixed = instruction.op.opcode == "constant"
-        self._values.append(value)
-        return value
-
     def _fresh(self, instruction: Instruction) -> Parts:
         leaves = leaves_of(instruction.shape).items()
         return {index: self._new(instruction, index, leaf) for index, leaf in leaves}
 
-    def _need(self, values: Iterable[Value]) -> None:
-        now = len(self.schedule)
-        for each in values:
-            each.end = now
-
     def _walk(self, computation: Computation, arguments: Sequence[Parts] | None) -> _Walk:
-        schedule, parts, values = self.schedule, self.parts, self._values
-        first_step, first_value = len(schedule), len(values)
+        schedule, parts = self.schedule, self.parts
+        first_step, first_value = len(schedule), len(self.values)
         for each in computation.instructions:
-            op, shape, now = each.op, each.shape, len(schedule)
-            if op.free and op.calls:
-                yield from self._call(each, [parts.get(operand, {}) for operand in each._operands])
+            op, shape, made = each.op, each.shape, len(self.values)
+            if op.opcode == "parameter" and arguments and 0 <= each["number"] < len(arguments):
+                self._run(each, arguments[each["number"]])
+            elif each in self._incomplete:
+                self._run(each, self._fresh(each))
+            elif op.free and op.calls:
+                yield from self._call(each)
                 self._update(each)
                 schedule.append(each)
-                continue
-            if op.opcode == "parameter" and arguments and 0 <= each["number"] < len(arguments):
-                parts[each] = arguments[each["number"]]
-            elif op.free or op.starts or shape.tuple_shapes:
-                parts[each] = self._handed_on(each)
-            else:  # as `_new` does, for nearly every instruction
-                space = shape.layout.memory_space if shape.layout else 0
-                values.append(value := Value(each, (), shape, byte_size(shape), now, now, space))
-                parts[each] = {(): value}
-            for needed in (each,) if op.opcode == "get-tuple-element" else each._operands:
-                for value in parts.get(needed, _NO_PARTS).values():
-                    value.end = now
-            if op.updates or op.calls:
-                self._update(each)
-                if is_marker(each, "ConcatBitcast"):  # its operands are the parts of its result
-                    for value in (v for operand in each._operands for v in self.held(operand)):
-                        value.end = max(now - 1, value.start)
-            schedule.append(each)
+            else:
+                may_mark = op.opcode == "custom-call" and not self._is_scheduled
+                is_plain = not (op.free or op.starts or shape.tuple_shapes or may_mark)
+                self._run(
+                    each, {(): self._new(each, (), shape)} if is_plain else self._handed_on(each)
+                )
+                if op.updates or op.calls:
+                    self._update(each)
+                    if is_marker(each, "ConcatBitcast"):  # its operands are the parts of its result
+                        for value in (v for operand in each._operands for v in self.held(operand)):
+                            value.end = max(len(schedule) - 2, value.start)
+            if each in self._devices:
+                for value in self.values[made:]:
+                    value.size *= self._devices[each]
         if len(computation):
             self._need(parts[computation.root].values())
-        self._spans[computation] = first_step, len(schedule), first_value, len(self._values)
-
-    def _handed_on(self, instruction: Instruction, known: Parts | None = None) -> Parts:
-        made = dict(known or ())
-        for index, leaf in leaves_of(instruction.shape).items():
-            if index not in made:
-                try:
-                    source = same_memory(instruction, index)
-                    found = source and self.parts[source[0]][source[1]]
-                except LookupError:
-                    found = None
-                made[index] = found or self._new(instruction, index, leaf)
-        return made
+        self._spans[computation] = first_step, len(schedule), first_value, len(self.values)
 
     def _update(self, instruction: Instruction) -> None:
         for index, (operand, part) in must_overwrite(instruction).items():
             whole = instruction.shape.at(index)
             for inner in leaves_of(whole) if whole else ():
-                earlier = self.parts.get(operand, _NO_PARTS).get(part + inner)
+                earlier = self.parts.get(operand, NO_PARTS).get(part + inner)
                 if earlier and (later := self.parts[instruction].get(index + inner)):
                     self._aliases.append((earlier, later))
                     later.overwrites = earlier
 
-    def _call(self, caller: Instruction, given: list[Parts]) -> _Walk:
-        called = caller.called_computations
+    def _call(self, caller: Instruction) -> _Walk:
+        called, given = caller.called_computations, self._given(caller.operands)
         if not (called and all(called)) or any(each in self._spans for each in called):
             self._call_again(caller, given)
             return
         self._spans.update(dict.fromkeys(called))
+        self.callers.update(dict.fromkeys(called, caller))
         if caller.opcode == "while" and len(given) == 1:
             yield from self._loop(caller, given[0])
         elif caller.opcode == "conditional":
@@ -170,14 +132,17 @@ class LiveRanges:
         elif len(given) != len(called[0].parameters):  # async work may bind operands later
             self._call_again(caller, given)
         else:
-            first = len(self._values)
+            first = len(self.values)
             yield called[0], given
             result = self._result(called[0])
             if caller.op.starts:
                 # Until it is done, async work keeps all its arrays. No shape has such an index.
-                known = {(-1, at): each for at, each in enumerate(self._values[first:])}
+                known = {(-1, at): each for at, each in enumerate(self.values[first:])}
                 result = known | {(1, *index): each for index, each in result.items()}
-            self.parts[caller] = self._handed_on(caller, result)
+            self._handed_on(caller, result)
+
+    def _given(self, operands: Sequence[Instruction]) -> list[Parts]:
+        return [self.parts.get(each, NO_PARTS) for each in operands]
 
     def _result(self, computation: Computation) -> Parts:
         return self.parts[computation.root] if len(computation) else {}
@@ -203,9 +168,9 @@ class LiveRanges:
         self.parts[loop] = made
 
     def _branches(self, conditional: Instruction, given: list[Parts]) -> _Walk:
-        branches = dict(zip(conditional.called_computations, given[1:]))
-        for branch, argument in branches.items():
-            yield branch, [argument]
+        branches = dict(operands_for(conditional))
+        for branch, operands in branches.items():
+            yield branch, self._given(operands)
         made = self.parts[conditional] = self._fresh(conditional)
         for held in given:
             self._need(held.values())
@@ -218,7 +183,8 @@ class LiveRanges:
     def _call_again(self, caller: Instruction, given: list[Parts]) -> None:
         """Steps for each call could be exponentially many, so a later call is one step, with one
         array for all that the first call needed. A compiled module has no such calls."""
-        self.parts[caller] = self._handed_on(caller)
+        self.repeated.add(caller)
+        self._handed_on(caller)
         for held in given:
             self._need(held.values())
         if size := max(map(self._workspace, caller.called_computations), default=0):
@@ -227,10 +193,9 @@ class LiveRanges:
     def _workspace(self, computation: Computation) -> int:
         if computation not in self._workspaces and (span := self._spans.get(computation)):
             first, last, begin, end = span
-            inner = (
-                e for e in self._values[begin:end] if e.end < last and e not in self._unchanged
-            )
-            self._workspaces[computation] = max(usage(inner, first, last - first), default=0)
+            inner = (e for e in self.values[begin:end] if e.end < last and e not in self._unchanged)
+            most = max(usage(inner, first, last - first), default=0)
+            self._workspaces[computation] = most // self._devices.get(self.callers[computation], 1)
         return self._workspaces.get(computation, 0)
 
     def _finish(self, module: Module) -> list[tuple[Value, Value]]:
@@ -264,7 +229,7 @@ class LiveRanges:
             if argument:
                 argument.is_fixed = False
                 donations.append((argument, output))
-        for each in self._values:
+        for each in self.values:
             if each.is_fixed:
                 each.start, each.end = 0, last
             elif each.end > last:

@@ -80,6 +80,9 @@ class ShardGrid:
     def shard_dimensions(self, whole: Sequence[int]) -> tuple[int, ...]:
         return tuple(-(-size // count) for size, count in zip(whole, self.counts))
 
+    def shard_index(self, device: int) -> tuple[int, ...]:
+        return self._places[device][:-2]
+
     def holders(self, device: int | None = None) -> list[int]:
         """The devices whose shards make up the copy that `device` has a part of, in order.
         With no device, those of the first copy."""

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import operator
+
+from hlokit.analysis.costs import unpadded_size
 from hlokit.analysis.dataflow import Dataflow, Position, same_memory
-from hlokit.analysis.liveness import SIZE, Liveness, Peak
+from hlokit.analysis.liveness import Liveness, usage
 from hlokit.backends.builtin.ordering import execution_order
 from hlokit.backends.builtin.program import Program
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import ShapeIndex
 from hlokit.memory_limits import memory_limit, require_memory
+
+Peak = tuple[int, Instruction]  # bytes, and the largest array among them
+SIZE = operator.itemgetter(0)
 
 
 def check_memory(program: Program, devices: int) -> None:
@@ -21,7 +27,7 @@ def check_memory(program: Program, devices: int) -> None:
         return
     flow = Dataflow(_viewed, ())
     lives = {
-        each: Liveness(execution_order(each, program.must_run), each.root, flow)
+        each: Liveness.of(execution_order(each, program.must_run), each.root, flow)
         for each in computations
     }
     given = devices * sum(each.shape.nbytes for each in entry.parameters)
@@ -61,11 +67,14 @@ def _peaks(
         return pick(callees, key=SIZE, default=(0, caller))
 
     for computation, live in lives.items():
-        counted = [each for each in live.buffers.values() if _allocates(each.instruction)]
-        size, step = live.peak(counted, lambda caller: (inner(caller)[0], caller))
-        at = live.order.index(step)
+        counted = [each for each in live.values if _allocates(each.instruction)]
+        for each in counted:
+            each.size = unpadded_size(each.shape)
+        own = zip(usage(counted, 0, len(live.schedule) + 1), live.schedule)
+        sizes = [size + inner(each)[0] if each.op.calls else size for size, each in own]
+        at = sizes.index(max(sizes))
         alive = (each.instruction for each in counted if each.start <= at <= each.end)
-        peaks[computation] = size, max([inner(step)[1], *alive], key=_nbytes)
+        peaks[computation] = sizes[at], max([inner(live.schedule[at])[1], *alive], key=_nbytes)
     return peaks
 
 

@@ -10,8 +10,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from hlokit.analysis.dataflow import Dataflow, Position, leaves_of, same_memory
-from hlokit.analysis.liveness import Buffer, Liveness
+from hlokit.analysis.liveness import Liveness, Value
 from hlokit.analysis.memory.in_place import must_overwrite
+from hlokit.ir.calls import operands_for
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
@@ -66,52 +67,52 @@ class _Writes:
         self, computation: Computation, flow: Dataflow, callees: Mapping[Computation, _Writes]
     ) -> None:
         self.culprit: Instruction | None = None
-        self.writers: dict[Buffer, Instruction] = {}
+        self.writers: dict[Value, Instruction] = {}
         self._callees = callees
-        self._live = live = Liveness(computation.instructions, computation.root, flow)
-        self.inputs = [buffer for each in computation.parameters for buffer in live.held[each]]
-        self.outputs = live.held[computation.root]
-        for at, each in enumerate(live.order):
+        self._live = live = Liveness.of(computation.instructions, computation.root, flow)
+        self.inputs = [buffer for each in computation.parameters for buffer in live.held(each)]
+        self.outputs = list(live.held(computation.root))
+        for at, each in enumerate(live.schedule):
             written = list(filter(_holds_data, self._written(each)))
             self.writers.update(dict.fromkeys(written, each))
             if any(b.end > at or b.instruction.opcode == "constant" for b in written):
                 self.culprit = self.culprit or each
 
-    def _written(self, each: Instruction) -> list[Buffer]:
-        held, written = self._live.held, []
+    def _written(self, each: Instruction) -> list[Value]:
+        held, parts, written = self._live.held, self._live.parts, []
         if each.opcode == "while":
-            body, given = self._callees[each["body"]], held[each.operands[0]]
-            written = [old for old, new in zip(given, held[each]) if old is not new]
+            body, given = self._callees[each["body"]], list(held(each.operands[0]))
+            written = [old for old, new in zip(given, held(each)) if old is not new]
             counts = Counter(given)
             is_sound = _can_share(dict(zip(body.inputs, body.outputs)))
             if not is_sound or any(counts[b] > 1 for b in filter(_holds_data, written)):
                 self.culprit = self.culprit or each
         elif each.opcode in ("call", "conditional"):
             choices = []
-            for number, called in enumerate(each.called_computations, 1):
-                operands = each.operands if each.opcode == "call" else [each.operands[number]]
+            for called, operands in operands_for(each):
                 callee = self._callees[called]
-                outer = dict(zip(callee.inputs, (b for one in operands for b in held[one])))
+                outer = dict(zip(callee.inputs, (b for one in operands for b in held(one))))
                 written += [outer[buffer] for buffer in callee.writers if buffer in outer]
                 choices.append([outer.get(buffer, buffer) for buffer in callee.outputs])
             # Branches share the result's buffers, so one that returns its operand lends it.
             for shared in (shared for shared in zip(*choices) if len(set(shared)) > 1):
                 written += [
-                    b for b in shared if b.instruction in held or b.instruction.opcode == "constant"
+                    b
+                    for b in shared
+                    if b.instruction in parts or b.instruction.opcode == "constant"
                 ]
         else:
-            targets = must_overwrite(each).values()
-            written = [buffer for target in targets for buffer in self._live.within(*target)]
+            for operand, part in must_overwrite(each).values():
+                written += [b for index, b in parts[operand].items() if index[: len(part)] == part]
         return written
 
 
-def _holds_data(buffer: Buffer) -> bool:
+def _holds_data(buffer: Value) -> bool:
     """A token does not, so XLA never copies one."""
-    shape = buffer.instruction.shape.at(buffer.index)
-    return shape is None or shape.is_array or shape.is_tuple
+    return buffer.shape.is_array or buffer.shape.is_tuple
 
 
-def _can_share(results: Mapping[Buffer, Buffer]) -> bool:
+def _can_share(results: Mapping[Value, Value]) -> bool:
     """Whether each of these outputs can be made in the buffer of that input."""
     results = {before: after for before, after in results.items() if _holds_data(before)}
     return len(set(results.values())) == len(results) and all(

@@ -2,28 +2,36 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections import Counter, deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from hlokit.analysis.place import Place
+from hlokit.analysis.visits import Visits, all_visits
 from hlokit.errors import HloWarning
-from hlokit.inspection.difference.changes import Change, Draft, fold
+from hlokit.formats.sources import Source, as_module
+from hlokit.inspection.difference.changes import Change, Draft, Part, fold
 from hlokit.inspection.difference.labels import Labels, settings
 from hlokit.inspection.difference.matching import match
 from hlokit.inspection.difference.wording import (
     SIGNS,
+    coloured,
     contrast,
     contrast_attributes,
     contrast_shapes,
     describe_change,
+    headline,
 )
 from hlokit.ir.computation import Computation
 from hlokit.ir.equality import PROVENANCE
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import MODULE_ATTRIBUTES, Module
 from hlokit.ir.shape import Shape
+from hlokit.reports import Lines, Report, Section
+from hlokit.units import counted
 
 _CHANNELS = "channels"  # the cause of a new channel id: they are handed out in sequence
 _SIGNATURE = "signature"  # the cause of a header that describes other parameters or results
@@ -32,40 +40,73 @@ _NAMES_SHOWN = 6
 _CALLERS_KEPT = 32
 
 
-@dataclass(frozen=True)
-class Diff:
+@dataclass(frozen=True, repr=False)
+class Diff(Report):
     """How one module differs from another."""
 
     changes: tuple[Change, ...]
+    _top = 0  # they are no ranking, so the first say no more than the rest
 
     @property
     def same(self) -> bool:
         """Whether no difference was found."""
         return not self.changes
 
-    def __str__(self) -> str:
-        if self.same:
-            return "the modules are the same"
+    def places(self, change: Change) -> list[Place]:
+        """Where a change's instruction is. A shared computation has one for each caller."""
+        subject = change.subject
+        if not isinstance(subject, Instruction) or subject.module is None:
+            return []
+        visits = self._visits(subject.module).get(subject._owner(), ())
+        return [each.place(subject) for each in visits] or [Place(subject)]
+
+    @functools.cached_property
+    def _visits(self) -> Callable[[Module], Visits]:
+        return functools.cache(all_visits)
+
+    def _sections(self, top: int | None) -> Iterator[Section]:
         lines, last = [], None
-        for change in self.changes:
+        for change in self.changes[:top]:
             subject = change.subject
             if isinstance(subject, Instruction) and change.callers != last:
                 last = change.callers
                 way = " > ".join(each.name for each in last)
                 lines.append(f"in {way or subject._owner().name}:")
-            lines.append(describe_change(change))
+            first, *rest = describe_change(change, self.places(change)).split("\n")
+            lines += coloured(change, first), *rest
         counts: Counter[str] = Counter(change.kind for change in self.changes)
         summary = ", ".join(f"{counts[kind]} {kind}" for kind in SIGNS if counts[kind])
-        return "\n".join([*lines, summary])
+        if top and len(self.changes) > top:
+            summary += f", of which these are the first {top:,}; --top 0 lists all"
+        yield Lines([*lines, summary or "the modules are the same"])
+
+    def _data(self, top: int | None) -> Any:
+        return {"same": self.same, "changes": list(map(self._change_data, self.changes[:top]))}
+
+    def _change_data(self, change: Change) -> dict[str, Any]:
+        return change._asdict() | {
+            "old": change.old and _part_data(change.old),
+            "new": change.new and _part_data(change.new),
+            "callers": [each.name for each in change.callers],
+            "places": self.places(change),
+            "consequences": list(map(self._change_data, change.consequences)),
+        }
 
 
-def diff(old: Module, new: Module) -> Diff:
+def _part_data(part: Part) -> dict[str, Any]:
+    found = {"type": type(part).__name__.lower(), "name": part.name, "text": headline(part)}
+    if not isinstance(part, Instruction):
+        return found
+    return {**found, "computation": part.parent and part.parent.name, "stack": Place(part).stack}
+
+
+def diff(old: Source, new: Source) -> Diff:
     """Matches two modules by structure, whatever their names, order and metadata."""
-    comparer = _Comparer(old, new)
-    result = Diff(fold(comparer.drafts))
+    old, new = as_module(old), as_module(new)
+    result = Diff(fold(_Comparer(old, new).drafts))
     literals = (each.attributes.get("literal") for each in new.instructions())
     if result.same and (count := sum(bool(each and each.is_elided) for each in literals)):
-        message = f"the dumps leave out the data of {count} constant{'s' * (count > 1)}"
+        message = f"the dumps leave out the data of {counted(count, 'constant')}"
         hint = "which may differ: dump with --xla_dump_large_constants"
         warnings.warn(HloWarning(f"{message}, {hint}", file=new.source.file), stacklevel=3)
     return result
@@ -106,7 +147,7 @@ class _Comparer:
         draft = Draft(old, new)
         for name, detail in contrast_attributes(_header(old), _header(new), MODULE_ATTRIBUTES):
             if _can_tell(old, name) and _can_tell(new, name):
-                draft.note(detail, [_SIGNATURE] * name.startswith(_ABOUT_SIGNATURE))
+                draft.note(detail, [_SIGNATURE] if name.startswith(_ABOUT_SIGNATURE) else [])
         self._keep(draft)
 
     def _unused(self, olds: list[Computation], news: list[Computation]) -> None:
@@ -171,8 +212,10 @@ class _Comparer:
         if instruction not in self._lonely:
             self._lonely.add(instruction)
             draft.effects += self._outlines(instruction.called_computations)
-            draft.effects += [_CHANNELS] * ("channel_id" in instruction.attributes)
-            draft.effects += [("parameters", scope)] * (instruction.opcode == "parameter")
+            if "channel_id" in instruction.attributes:
+                draft.effects.append(_CHANNELS)
+            if instruction.opcode == "parameter":
+                draft.effects.append(("parameters", scope))
             self.drafts.append(draft)
 
 
@@ -219,7 +262,8 @@ def _operation(draft: Draft, old: Instruction, new: Instruction, task: _Task) ->
     declared = {**old.op.attributes, **new.op.attributes}
     for name, detail in contrast_attributes(settings(old), settings(new), declared):
         draft.note(detail, _renumbering(name, old, new, task) if old.op is new.op else ())
-        draft.effects += [_CHANNELS] * (name == "channel_id")
+        if name == "channel_id":
+            draft.effects.append(_CHANNELS)
     counts = len(old.called_computations), len(new.called_computations)
     if counts[0] != counts[1]:
         draft.note(contrast("called computations", *counts))
@@ -252,7 +296,7 @@ def _renumbering(name: str, old: Instruction, new: Instruction, task: _Task) -> 
     if name == "channel_id" and None not in (old[name], new[name]):
         return [_CHANNELS]
     if name == "number":
-        return [("parameters", task.new), *task.callers[-1:] * task.is_permuted]
+        return [("parameters", task.new), *(task.callers[-1:] if task.is_permuted else ())]
     if name == "index" and old.operands and new.operands:
         growth = len(new.operands[0].shape.tuple_shapes) - len(old.operands[0].shape.tuple_shapes)
         if min(growth, 0) <= new[name] - old[name] <= max(growth, 0):
@@ -290,7 +334,7 @@ def _lists(
     lost, gained = list(before - after), list(after - before)
     words = [
         f"{verb} {', '.join(each.name for each in some[:_NAMES_SHOWN])}"
-        + ", ..." * (len(some) > _NAMES_SHOWN)
+        + (", ..." if len(some) > _NAMES_SHOWN else "")
         for verb, some in (("without", lost), ("with", gained))
         if some
     ]
@@ -303,4 +347,4 @@ def _unpaired(
     old: Instruction, new: Instruction, pairs: _Pairs, earlier: _Pairs
 ) -> list[Instruction]:
     """An edge that now comes from an added instruction, or came from a removed one, follows."""
-    return [new] * (new not in earlier) + [old] * (old not in pairs)
+    return [each for each, paired in ((new, earlier), (old, pairs)) if each not in paired]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from hlokit.analysis.place import Place
+from hlokit.analysis.source_lines import short_line
 from hlokit.errors import shorten
 from hlokit.formats.text.attribute_printer import WRITERS
 from hlokit.formats.text.literal_printer import format_literal
@@ -12,10 +14,13 @@ from hlokit.inspection.difference.changes import Change, Part
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.literal import Literal
+from hlokit.ir.metadata import Frame
 from hlokit.ir.op import Attribute, Kind
 from hlokit.ir.shape import Shape
+from hlokit.reports import styled
 
 SIGNS = {"added": "+", "removed": "-", "changed": "~"}
+_COLOURS = {"added": "green", "removed": "red", "changed": "yellow"}
 _CONSEQUENCES_SHOWN = 3
 _WIDTH = 100
 
@@ -65,7 +70,11 @@ def headline(part: Part) -> str:
     return f"HloModule {part.name}"
 
 
-def describe_change(change: Change) -> str:
+def coloured(change: Change, text: str) -> str:
+    return styled(text, _COLOURS[change.kind])
+
+
+def describe_change(change: Change, places: Sequence[Place] = ()) -> str:
     subject, old = change.subject, change.old
     lines = list(change.details)
     if change.kind == "changed" and isinstance(old, Instruction) and old.name != subject.name:
@@ -77,13 +86,19 @@ def describe_change(change: Change) -> str:
     )
     if len(followers) > _CONSEQUENCES_SHOWN:
         lines.append(f"and {len(followers) - _CONSEQUENCES_SHOWN} more follow from it")
-    if isinstance(subject, Instruction):
-        lines += (f"from {frame}" for frame in subject.stack[:1])
+    scopes: dict[Frame, list[str]] = {}
+    for place in places:
+        if line := place.line:
+            scopes.setdefault(line, []).append(place.scope)
+    for line, names in list(scopes.items())[:_CONSEQUENCES_SHOWN]:
+        named = ", ".join(dict.fromkeys(filter(None, (short_line(line), *names))))
+        lines.append(f"from {shorten(named, 2 * _WIDTH)}")
     return "\n    ".join([f"{SIGNS[change.kind]} {headline(subject)}", *lines])
 
 
 def _excerpt(text: str, start: int) -> str:
-    return "..." * bool(start) + text[start : start + _WIDTH] + "..." * (len(text) > start + _WIDTH)
+    part = text[start : start + _WIDTH] + ("..." if len(text) > start + _WIDTH else "")
+    return f"...{part}" if start else part
 
 
 def _contrast_literals(old: Literal | None, new: Literal | None) -> str:

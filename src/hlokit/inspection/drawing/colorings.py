@@ -7,12 +7,13 @@ import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from hlokit.analysis.cost_model import Cost
 from hlokit.analysis.measured import measurement
 from hlokit.analysis.sharding.partitioning import communicates
 from hlokit.errors import HloError
 from hlokit.inspection.difference.comparing import Diff
 from hlokit.inspection.difference.wording import SIGNS, describe_change, headline
-from hlokit.inspection.statistics import Cost, Stats
+from hlokit.inspection.statistics import Stats
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.units import format_bytes, format_count, format_seconds, format_share
@@ -105,7 +106,7 @@ def describe_cost(cost: Cost) -> str:
         f"{format_count(cost.transcendentals)} transcendentals": cost.transcendentals,
         f"{format_bytes(cost.bytes_moved)} moved": cost.bytes_moved,
     }
-    runs = f", in {cost.executions:,} runs" * (cost.executions > 1)
+    runs = f", in {cost.executions:,} runs" if cost.executions > 1 else ""
     work = ", ".join(filter(figures.get, figures))
     return f"{format_share(cost.share)} of the module{runs}\n{work}"
 
@@ -157,11 +158,11 @@ def by_precision(module: Module, found: PrecisionReport) -> Coloring:
         ]
         notes[each] = "\n".join([*lines, *(f"{n:,} elements {e}" for e, n in counts.items() if n)])
     ranked = sorted((each for each in added if added[each]), key=lambda each: -added[each])
-    for computation in module.post_order():
-        for caller in (each for each in computation if each not in added):
-            if inside := [added[e] for c in caller.called_computations for e in c if e in added]:
-                added[caller] = max(inside)
-                notes[caller] = f"an instruction in it adds {max(inside):.1e}"
+    for place, loss in found.places.items():  # a shared computation may harm only one caller
+        for caller in (call.caller for call in place.path):
+            if caller not in found.instructions and loss.added > added.get(caller, 0):
+                added[caller] = loss.added
+                notes[caller] = f"an instruction in it adds {loss.added:.1e}"
     meanings = ["less", *(f"adds {floor:.0e} or more" for floor in _ERROR_FLOORS[1:])]
     colors = {e: _HEAT[bisect.bisect(_ERROR_FLOORS, a) - 1] for e, a in added.items() if a}
     findings = [
@@ -187,7 +188,7 @@ def by_nan(module: Module, found: NonFinite) -> Coloring:
         colors[start] = _NAN["makes it" if start is maker else "contains it"]
     head = str(found).partition("\n")[0]
     operands = [f"{each.name} = {value!s}" for each, value in zip(maker.operands, found.operands)]
-    note = [head, str(found.place), *operands * maker.op.elementwise]
+    note = [head, str(found.place), *(operands if maker.op.elementwise else ())]
     finding = Finding(head, maker, callers=tuple(call.caller for call in found.place.path))
     return Coloring("nan", "First NaN", _NAN, colors, {maker: "\n".join(note)}, [finding])
 
@@ -215,6 +216,8 @@ def by_diff(module: Module, found: Diff) -> Coloring:
             findings.append(Finding(text, places[0], callers=change.callers))
         else:
             near = next(iter(places or change.callers[-1:]), None)
-            findings.append(Finding(text, near, details=describe_change(change)))
+            findings.append(
+                Finding(text, near, details=describe_change(change, found.places(change)))
+            )
     findings = findings or [Finding(str(found), None, details=str(found))]
     return Coloring("diff", "Changes", _DIFF, colors, notes, findings)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
+from hlokit.analysis.source_lines import own_line, short_line
 from hlokit.errors import shorten
 from hlokit.inspection.difference.wording import headline
 from hlokit.inspection.drawing.captions import caption, is_trivial
@@ -100,7 +101,7 @@ class _Writer:
         centre: Instruction | None = None,
     ) -> None:
         shown, total = set(instructions), len(computation)
-        part = f" ({len(shown):,} of {total:,} instructions)" * (len(shown) < total)
+        part = f" ({len(shown):,} of {total:,} instructions)" if len(shown) < total else ""
         self.lines.append(cluster(self._id(computation), computation.name + part))
         for each in instructions:
             neighbours = {*each.operands, *each.users} if part else shown
@@ -110,25 +111,28 @@ class _Writer:
         self.lines.append("}")
 
     def _node(self, instruction: Instruction, hidden: int, is_centre: bool) -> None:
-        label = [*caption(instruction), *[f"+ {hidden:,} not shown"] * bool(hidden)]
+        label = [*caption(instruction), *([f"+ {hidden:,} not shown"] if hidden else [])]
         about = [headline(instruction), self._colors.notes.get(instruction)]
-        about += map(str, instruction.stack[:1])
+        if line := own_line(instruction):
+            about.append(short_line(line))
         # A tooltip's escapes are read twice, so it does without backslashes.
         tooltip = "\n".join(filter(None, about)).replace("\\", "\N{FULLWIDTH REVERSE SOLIDUS}")
         attributes = [
             "label=" + quote("\n".join(label)),
             f"tooltip={quote(shorten(tooltip, 1000))}",
             f'fillcolor="{self._colors.colors.get(instruction, PLAIN)}"',
-            *["peripheries=2"] * (instruction is instruction._owner().root),
-            *['color="#2563eb", penwidth=2.5'] * is_centre,
         ]
+        if instruction is instruction._owner().root:
+            attributes.append("peripheries=2")
+        if is_centre:
+            attributes.append('color="#2563eb", penwidth=2.5')
         self.lines.append(f"  {self._id(instruction)} [{', '.join(attributes)}];")
 
     def _edges(self, user: Instruction, shown: set[Instruction]) -> Iterator[str]:
         is_ordered = len(user.operands) > 1 and not user.op.commutative
         for position, operand in enumerate(user.operands):
             if operand in shown:
-                label = f" [headlabel={position}, labeldistance=1.4]" * is_ordered
+                label = f" [headlabel={position}, labeldistance=1.4]" if is_ordered else ""
                 yield f"{self._id(operand)} -> {self._id(user)}{label};"
         for earlier in shown.intersection(user.control_predecessors):
             yield f"{self._id(earlier)} -> {self._id(user)} [style=dotted];"
@@ -146,7 +150,7 @@ class _Writer:
             :_MOST_COMPUTATIONS
         ]
         total = len(module.computations)
-        part = f" (the largest {len(shown)} of {total:,})" * (len(shown) < total)
+        part = f" (the largest {len(shown)} of {total:,})" if len(shown) < total else ""
         self.lines.append(cluster("computations", f"computations{part}"))
         ids = {each: self._id((each,)) for each in shown}
         for each, name in ids.items():

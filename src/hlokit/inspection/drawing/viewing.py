@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import html
 from typing import TYPE_CHECKING, Literal
 
 from hlokit.errors import HloError
+from hlokit.formats.sources import Source, as_module
 from hlokit.inspection.drawing.dot import to_dot
 from hlokit.inspection.drawing.graphviz import BENDS_EACH, MOST_BENDS, require_graphviz, to_svg
 from hlokit.inspection.drawing.page.writing import to_html
@@ -24,8 +26,25 @@ GROUPINGS = ("scope", "instruction")
 MAX_INSTRUCTIONS = 500
 
 
+class Drawing(str):
+    """The text of a DOT, SVG or HTML file."""
+
+    __slots__ = ()
+
+    def _repr_html_(self) -> str:
+        if self.startswith("digraph"):
+            return f"<pre>{html.escape(self)}</pre>"
+        if self.startswith("<?xml"):
+            return self[self.index("<svg") :]
+        style, page = "width:100%;height:640px;border:1px solid #8884", html.escape(self)
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+
+    def __repr__(self) -> str:
+        return f"<Drawing of {len(self):,} characters>"
+
+
 def view(
-    module: Module,
+    module: Source,
     *,
     format: str = "html",
     color: Literal["kind", "cost", "time"] | NonFinite | PrecisionReport | Diff | None = "kind",
@@ -34,8 +53,8 @@ def view(
     radius: int = 3,
     max_instructions: int = MAX_INSTRUCTIONS,
     note: str = "",
-) -> str:
-    """Draws the module, and returns the text of a DOT, SVG or HTML file.
+) -> Drawing:
+    """Draws the module, and returns the text of a DOT, SVG or HTML file, which a notebook shows.
 
     `color` may be what `find_nonfinite` or `precision` gave for the module, or a `diff` that leads
     to it. `by="scope"` draws the layers, which is the default for a large module that has some.
@@ -54,14 +73,15 @@ def view(
         require_graphviz()
     if color is None:
         color, note = "kind", f"The run made no NaN. {note}".strip()
+    module = as_module(module)
     centre = None if around is None else _named(module, around)
     scene = Scene(module, color, by, centre, radius, max_instructions, note)
     if format == "html":
-        return to_html(scene)
+        return Drawing(to_html(scene))
     most_bends = BENDS_EACH * max_instructions
     if format == "dot":
-        return to_dot(scene, most_bends)
-    return to_svg(to_dot(scene, min(most_bends, MOST_BENDS)))
+        return Drawing(to_dot(scene, most_bends))
+    return Drawing(to_svg(to_dot(scene, min(most_bends, MOST_BENDS))))
 
 
 def _named(module: Module, name: str) -> Instruction | Computation:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from hlokit.analysis.folding import folded, unnumbered
+from hlokit.analysis.source_lines import file_and_line
+from hlokit.formats.text.shape_printer import format_shape
 from hlokit.inspection.memory_use.origins import Kind
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.metadata import Frame
@@ -40,6 +42,20 @@ class ArrayGroup(NamedTuple):
     source: Frame | None
     scope: str
     path: str | None
+
+    def to_json(self) -> dict[str, Any]:
+        """As a row of `hlo memory --json`."""
+        return {
+            "bytes": self.bytes,
+            "padding_bytes": self.padding,
+            "count": len(self.arrays),
+            "shape": self.shape and format_shape(self.shape),
+            "kind": self.kind,
+            "source": file_and_line(self.source),
+            "scope": self.scope,
+            "path": self.path,
+            "instructions": [each.instruction.name for each in self.arrays],
+        }
 
 
 class MemoryChange(NamedTuple):

@@ -7,8 +7,12 @@ from typing import Literal
 
 from hlokit.analysis.costs import beneath_bitcasts, results
 from hlokit.analysis.dataflow import Position, same_memory
-from hlokit.analysis.memory.live_ranges import LiveRanges, Value
-from hlokit.analysis.scopes import Scope, module_scopes, op_name
+from hlokit.analysis.liveness import Value
+from hlokit.analysis.memory.live_ranges import LiveRanges
+from hlokit.analysis.scopes import op_name
+from hlokit.analysis.visits import Visit, Visits, all_visits
+from hlokit.ir.calls import operands_of
+from hlokit.ir.gaps import incomplete
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 
@@ -25,7 +29,8 @@ _LONGEST_WAY = 64  # back to an origin; the state of a loop may go round for eve
 
 class Origins:
     def __init__(self, module: Module, ranges: LiveRanges) -> None:
-        self._module, self._ranges = module, ranges
+        self._module, self._ranges, self._incomplete = module, ranges, incomplete(module)
+        self._is_named = any(each.metadata for each in ranges.schedule)
         self._outputs = self._with_versions({each for each in ranges.values if each.is_output})
         # The zeros that a loop starts from are there for what the loop puts in their place.
         self._filled = {v.overwrites: v for v in ranges.values if v.holds and v.overwrites}
@@ -34,12 +39,26 @@ class Origins:
         return values.union(*(each for each in self._ranges.aliases if not values.isdisjoint(each)))
 
     @functools.cached_property
-    def _scopes(self) -> dict[Instruction, Scope]:
-        is_named = any(each.metadata for each in self._ranges.schedule)
-        return module_scopes(self._module) if is_named else {}
+    def _visits(self) -> Visits:
+        return all_visits(self._module, self._ranges.callers)
 
-    def scope(self, instruction: Instruction) -> Scope:
-        return self._scopes.get(instruction, Scope())
+    def visit(self, instruction: Instruction) -> Visit:
+        """By the calls whose steps are in the schedule."""
+        return self._visits[instruction._owner()][0]
+
+    def place(self, value: Value) -> tuple[Visit, Instruction]:
+        """Of its origin. It looks into a later call of a shared computation, which is one step."""
+        at, index = self._origin(value), value.index
+        visit = self.visit(at)
+        while at.opcode == "call" and at not in self._incomplete and index != (-1,):
+            outputs = results(at["to_apply"])
+            inner = outputs[index[0] if index and index[0] < len(outputs) else 0]
+            if inner.opcode == "parameter":
+                break
+            visit, at, index = Visit(inner._owner(), (visit, at)), inner, ()
+            if at.opcode == "get-tuple-element":
+                at, index = at.operands[0], (at["index"],)
+        return visit, at
 
     def kind(self, value: Value) -> Kind:
         if value.is_argument:
@@ -49,25 +68,27 @@ class Origins:
         if value in self._outputs:
             return "output"
         is_needed = value in self._needed_backward
-        if is_needed and self.scope(self.origin(value)).direction == "forward":
-            return "saved"
-        return "temporary"
+        is_saved = is_needed and Visit.scope(*self.place(value)).direction == "forward"
+        return "saved" if is_saved else "temporary"
 
     @functools.cached_property
     def _needed_backward(self) -> set[Value]:
         ranges, needed = self._ranges, set[Value]()
-        backward = {each for each, scope in self._scopes.items() if scope.backward}
+        firsts = (visits[0] for visits in self._visits.values()) if self._is_named else ()
+        backward = {e for visit in firsts for e in visit.computation if visit.scope(e).backward}
         for each in reversed(ranges.schedule if backward else ()):
             if each.opcode == "fusion":  # it is named after just one of its instructions
-                reads = not backward.isdisjoint(each["calls"].instructions)
+                reads = any(
+                    not backward.isdisjoint(e.instructions) for e in each.called_computations
+                )
             else:
-                reads = each in backward and not each.op.free
+                reads = each in backward and (each in ranges.repeated or not each.op.free)
             is_copy = each.op.moves or each.op.starts or not op_name(each)
             if reads or (is_copy and not each.op.free and not needed.isdisjoint(ranges.held(each))):
                 needed.update(value for operand in each.operands for value in ranges.held(operand))
         return self._with_versions(needed)
 
-    def origin(self, value: Value) -> Instruction:
+    def _origin(self, value: Value) -> Instruction:
         """Looks through what XLA and `scan` add: copies, loop state and stacks of slices."""
         if value.is_argument:
             return value.instruction
@@ -87,8 +108,10 @@ class Origins:
                     continue
             if is_named := op.opcode != "parameter" and bool(op_name(at) or at.stack):
                 best = at
+            if at in self._incomplete:
+                break
             if op.opcode == "parameter" and fusions:
-                at, index = fusions.pop().operands[at["number"]], ()
+                at, index = operands_of(fusions.pop(), at)[0], ()
             elif op.opcode == "fusion" and (
                 inner := _inside(at, index, is_stacked or not is_named)
             ):
@@ -100,7 +123,7 @@ class Origins:
                 at, index = (fusions and same_memory(at, index)) or (at.operands[0], ())
             else:
                 break
-        if op_name(best) or best.stack or not self._scopes:
+        if op_name(best) or best.stack or not self._is_named:
             return best
         return next(filter(op_name, value.instruction.users), best)  # which it is made for
 

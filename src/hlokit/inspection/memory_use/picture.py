@@ -53,7 +53,7 @@ def _plot(found: Memory, label: str, most: int) -> Iterator[str]:
     def y(size: float) -> str:
         return f"{floor - size / most * _PLOT_HEIGHT:.1f}"
 
-    about = "about " * (found.basis == "estimate")
+    about = "about " if found.basis == "estimate" else ""
     title = f"{shorten(found.module.name, 60)} needs {about}{format_bytes(found.peak_bytes)}"
     yield _text(_LEFT, 24, label + title, 'font-size="16" font-weight="bold"')
     left = _LEFT

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import functools
 from bisect import bisect, bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from hlokit.analysis.costs import unpadded_size
+from hlokit.analysis.liveness import Value, usage
 from hlokit.analysis.memory import DEVICE, MemoryPlan, plan_memory
-from hlokit.analysis.memory.live_ranges import Value, usage
 from hlokit.analysis.paths import paths_of
-from hlokit.analysis.source_lines import SourceLines
-from hlokit.errors import HloError
+from hlokit.analysis.place import Place
+from hlokit.errors import HloError, UsageError, suggestion
+from hlokit.formats.sources import Source, as_module
 from hlokit.inspection.memory_use.arrays import (
     ArrayGroup,
     By,
@@ -21,33 +23,70 @@ from hlokit.inspection.memory_use.arrays import (
     grouped,
 )
 from hlokit.inspection.memory_use.origins import KINDS, Kind, Origins
+from hlokit.inspection.memory_use.picture import to_svg
+from hlokit.inspection.memory_use.tables import comparison, report
 from hlokit.inspection.unverified import unverified
 from hlokit.ir.instruction import Instruction
+from hlokit.ir.layout import byte_size
 from hlokit.ir.module import Module
+from hlokit.reports import Report, Section
 
 
-def memory(module: Module, space: int = DEVICE) -> Memory:
+def memory(
+    module: Source,
+    space: int = DEVICE,
+    *,
+    by: By = "array",
+    at: int | str | None = None,
+    against: Source | None = None,
+) -> Memory:
     """Finds the memory that one run needs on one device, without running the module.
 
     `space` is a memory space as layouts number them. The default is the device's main memory.
+    The report shows the arrays alive at the peak, folded `by` array, line or scope. `at`, a step's
+    number or instruction, shows another step, and `against` what changed from another module.
     """
-    with unverified(module, "the module's memory cannot be counted"):
+    if against is not None and at is not None:
+        raise UsageError("two modules are compared at their peaks, so no step can be chosen")
+    module = as_module(module)
+    with unverified(module):
         plan = plan_memory(module)
         if space not in plan.totals:
             known = ", ".join(map(str, plan.totals))
             message = f"nothing is in memory space {space}; the module uses {known}"
             raise HloError(message, file=module.source.file)
-        return Memory(module, plan, space)
+        found = Memory(module, plan, space)
+    found._by, found._step = by, found.peak_step if at is None else _step(found, str(at))
+    found._other = None if against is None else memory(against, space, by=by)
+    return found
 
 
-class Memory:
+def _step(found: Memory, given: str) -> int:
+    names = [each.name for each in found.schedule]
+    if (name := given.removeprefix("%")) in names:
+        return names.index(name)
+    if given.isdecimal() and len(given) < 20 and int(given) < len(names):
+        return int(given)
+    steps = f"steps are numbers up to {len(names) - 1}, or instructions outside fusions"
+    raise HloError(f"there is no step '{given}': {steps}{suggestion(name, names)}")
+
+
+class Memory(Report):
     """What `memory` gives. A step is an index into `schedule`, and is the fullest by default."""
+
+    _by: By
+    _step: int
+    _other: Memory | None
 
     def __init__(self, module: Module, plan: MemoryPlan, space: int) -> None:
         self._module, self._plan, self._space = module, plan, space
         self._origins = Origins(module, plan.ranges)
         self._kinds = {each: self._origins.kind(each) for each in plan.values[space]}
-        self._lines = SourceLines()
+
+    @property
+    def space(self) -> int:
+        """The memory space that it describes."""
+        return self._space
 
     @property
     def module(self) -> Module:
@@ -90,6 +129,10 @@ class Memory:
         """The first step at which the most is alive."""
         return self._plan.fullest_step(self._space)
 
+    def place(self, step: int) -> Place:
+        """Where a step's instruction is."""
+        return self._origins.visit(self.schedule[step]).place(self.schedule[step])
+
     def live_at(self, step: int | None = None) -> tuple[LiveArray, ...]:
         """The arrays alive at a step, the largest first."""
         step = self.peak_step if step is None else step
@@ -100,7 +143,7 @@ class Memory:
     def _alive_at_any(self, steps: Sequence[int]) -> tuple[LiveArray, ...]:
         """`steps` are in order."""
         alive = (e for e in self._kinds if bisect_left(steps, e.start) < bisect(steps, e.end))
-        with unverified(self._module, "the module's memory cannot be counted"):
+        with unverified(self._module):
             return tuple(map(self._describe, sorted(alive, key=lambda each: -each.size)))
 
     def groups(self, step: int | None = None, by: By = "array") -> tuple[ArrayGroup, ...]:
@@ -113,15 +156,33 @@ class Memory:
 
     def to_svg(self, against: Memory | None = None) -> str:
         """Draws memory over the schedule, and names the largest arrays at the peak."""
-        from hlokit.inspection.memory_use.picture import to_svg
+        return to_svg(self, against or self._other)
 
-        return to_svg(self, against)
+    def _sections(self, top: int | None) -> Iterator[Section]:
+        if self._other:
+            return comparison(self._other, self, self._by, top)
+        return report(self, self._step, self._by, top)
 
-    def _repr_svg_(self) -> str:
-        return self.to_svg()
-
-    def __repr__(self) -> str:
-        return f"<Memory {self.peak_bytes} bytes, by {self.basis}>"
+    def _data(self, top: int | None) -> Any:
+        step, timelines = self._step, self.timelines
+        groups = self.groups(step, self._by)
+        data = {
+            "module": self.module.name,
+            "peak_bytes": self.peak_bytes,
+            "basis": self.basis,
+            "spaces": [{"space": each, "peak_bytes": size} for each, size in self.spaces.items()],
+            "step": step,
+            "instruction": self.schedule[step].name,
+            "place": self.place(step),
+            "live_bytes": self.timeline[step],
+            "padding_bytes": sum(each.padding for each in groups),
+            "kinds": {kind: timelines[kind][step] if kind in timelines else 0 for kind in KINDS},
+            "live": groups[:top],
+            "timeline": self.timeline,
+        }
+        if other := self._other:
+            data |= {"against": other._data(top), "changes": self.against(other, self._by)[:top]}
+        return data
 
     @functools.cached_property
     def _paths(self) -> dict[Instruction | Value | None, str | None]:
@@ -132,15 +193,15 @@ class Memory:
         return {**dict(zip(outputs, paths.outputs)), **dict(named)}
 
     def _describe(self, value: Value) -> LiveArray:
-        origin = self._origins.origin(value)
+        visit, origin = self._origins.place(value)
         return LiveArray(
             value.instruction,
             value.shape,
             value.size,
-            max(value.size - unpadded_size(value.shape), 0),
+            max(min(value.size, byte_size(value.shape)) - unpadded_size(value.shape), 0),
             self._kinds[value],
-            self._lines(origin),
-            str(self._origins.scope(origin)),
+            visit.line(origin),
+            str(visit.scope(origin)),
             self._paths.get(origin) or self._paths.get(value),
             range(value.start, value.end + 1),
         )

@@ -23,7 +23,7 @@ def place_of(group: ArrayGroup) -> str:
     if group.path:
         return group.path if group.kind in ("argument", "output") else f"copy of {group.path}"
     first, *rest = dict.fromkeys(each.instruction.name for each in group.arrays)
-    return group.scope or f"%{first}{', ...' * bool(rest)}"
+    return group.scope or f"%{first}{', ...' if rest else ''}"
 
 
 def padding_of(group: ArrayGroup) -> str:

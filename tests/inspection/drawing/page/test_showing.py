@@ -12,6 +12,7 @@ from hlokit.debug import find_nonfinite, precision
 from hlokit.inspection import diff, view
 from support.dumps import plane, write_profile
 from support.inspected import HOSTILE, TEXT, blocks, chain, edited, hostile_module, layered
+from support.shared_callee import SHARED as LAYERS
 
 SHARED = """HloModule shared
 safe { s = f32[] parameter(0)  ROOT same = f32[] copy(s) }
@@ -67,7 +68,7 @@ def test_without_layers_it_opens_on_the_costliest_work(read):
 
 
 def test_small_shares_have_digits(read):
-    assert read(layered([""] * 400)).text("#list .row small >> nth=0") == "0.193%"
+    assert read(layered([""] * 400)).text("#list .row small >> nth=0") == "0.150%"
 
 
 def test_the_path_names_the_call_that_made_the_nan(read):
@@ -84,6 +85,18 @@ def test_the_path_names_the_call_that_made_the_nan(read):
     page.choose("main", "#path")
     page.box("first").dblclick()
     assert not page.names(".colored")
+
+
+def test_a_shared_computation_has_the_scope_and_line_of_the_way_to_it(read):
+    module = hlokit.parse(LAYERS.replace(", num_partitions=2", ""))
+    ones = np.ones(256, np.float32)
+    page = read(module, color=find_nonfinite(module, ones, -ones))
+    assert page.selected == "root"
+    assert page.texts("#details p") == ["sick/root", "net.py:5"]
+    assert "sick/root" in page.text("#list") and "healthy" not in page.text("#list")
+    page.choose("main", "#path")
+    page.box("first").dblclick()
+    assert page.texts("#details p") == ["healthy/root", "net.py:3"]
 
 
 @pytest.mark.parametrize("has_nan", [True, False])

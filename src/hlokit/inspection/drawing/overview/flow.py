@@ -9,6 +9,7 @@ from itertools import takewhile
 from hlokit.analysis.dataflow import Position, leaves_of, sources
 from hlokit.analysis.scopes import Scope, op_name
 from hlokit.ir.computation import Computation
+from hlokit.ir.gaps import incomplete
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 
@@ -20,7 +21,7 @@ class Flow:
     """`makers` has every step after those whose values it reads. Tuples are no steps."""
 
     def __init__(self, module: Module, scopes: Mapping[Instruction, Scope], folds: Folds) -> None:
-        self._callers = module.call_graph()
+        self._callers, self._incomplete = module.call_graph(), incomplete(module)
         self._entered = self._holding_scopes(module, scopes)
         self._passed: dict[Instruction, dict[tuple[int, ...], list[Instruction]]] = {}
         self.makers: dict[Instruction, list[Instruction]] = {}
@@ -52,7 +53,7 @@ class Flow:
             deepest = 0
             for each in computation:
                 own = len(scopes[each].names)
-                if each.op.calls and each.opcode in ("call", "while", "conditional"):
+                if each.opcode in ("call", "while", "conditional") and each not in self._incomplete:
                     called = each.called_computations
                     inner = max(depths[e] for e in called)
                     is_copy = not op_name(each) and all(copies[names[e]] > 1 for e in called)
@@ -73,7 +74,7 @@ class Flow:
                 pending.append((each, True))
                 for called in each.called_computations:
                     pending += ((inner, False) for inner in reversed(called.instructions))
-            elif (
+            elif each not in self._incomplete and (
                 is_done
                 or opcode in ("tuple", "get-tuple-element", "opt-barrier")
                 or (opcode == "parameter" and each.parent is not entry)

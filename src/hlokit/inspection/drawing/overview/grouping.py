@@ -6,15 +6,17 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from hlokit.analysis.cost_model import Cost
 from hlokit.analysis.costs import unpadded_size
 from hlokit.analysis.folding import folded, unnumbered
-from hlokit.analysis.scopes import Scope, module_scopes, op_name
+from hlokit.analysis.scopes import Scope, op_name
+from hlokit.analysis.visits import all_visits
 from hlokit.inspection.drawing.overview.edges import edges, in_order
 from hlokit.inspection.drawing.overview.flow import BACKWARD, FORWARD, UPDATE, Flow
 from hlokit.inspection.drawing.overview.groups import Box, Group, main_work, members_of
 from hlokit.inspection.drawing.overview.prefixes import nested
 from hlokit.inspection.drawing.overview.repeats import inferred_scopes, repeats
-from hlokit.inspection.statistics import Cost, Stats
+from hlokit.inspection.statistics import Stats
 from hlokit.inspection.unverified import unverified
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
@@ -49,7 +51,7 @@ class Overview(NamedTuple):
 
 def overview(module: Module, found: Stats, limit: int) -> Overview | None:
     """None if it has no layers. No group has more than `limit` instructions as its children."""
-    with unverified(module, "the module cannot be grouped by scope"):
+    with unverified(module):
         named = None
         if any(op_name(each) for each in module.instructions()):
             named = _Grouping(module, _with_fusions(module), found, limit, False).overview()
@@ -60,11 +62,16 @@ def overview(module: Module, found: Stats, limit: int) -> Overview | None:
 
 
 def _with_fusions(module: Module) -> dict[Instruction, Scope]:
-    """A fusion that XLA left without a name has the last scope in it."""
-    scopes = module_scopes(module)
+    """A fusion that XLA left without a name has the last scope in it. A shared computation stays
+    closed in an overview, so any one of its visits will do."""
+    firsts = (visits[0] for visits in all_visits(module).values())
+    scopes = {each: visit.scope(each) for visit in firsts for each in visit.computation}
     for each in scopes:
         if each.op.opcode == "fusion" and not op_name(each):
-            inside = (scopes[e] for e in reversed(each["calls"].instructions) if op_name(e))
+            parts = (
+                e for called in each.called_computations for e in reversed(called.instructions)
+            )
+            inside = (scopes[e] for e in parts if op_name(e))
             scopes[each] = next(inside, scopes[each])
     return scopes
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from hlokit.analysis.cost_model import Cost
 from hlokit.inspection.drawing.captions import work
 from hlokit.inspection.drawing.colorings import Coloring
-from hlokit.inspection.statistics import Cost
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Shape
 from hlokit.units import counted, format_bytes, format_share
@@ -40,7 +40,7 @@ class Group:
 
     @property
     def size(self) -> str:
-        weights = f", {format_bytes(self.weights)} of arguments" * bool(self.weights)
+        weights = f", {format_bytes(self.weights)} of arguments" if self.weights else ""
         return counted(len(self.members), "instruction") + weights
 
     def share(self, colors: Coloring) -> tuple[float, str]:
@@ -59,8 +59,8 @@ class Group:
 
     def mark(self, outer: Group) -> str:
         """Says how it repeats, where the group around it does not."""
-        looped = f"loop {TIMES}{self.runs // outer.runs:,}" * (self.runs >= 2 * outer.runs)
-        return ", ".join(filter(None, [f"{TIMES}{self.times:,}" * (self.times > 1), looped]))
+        looped = f"loop {TIMES}{self.runs // outer.runs:,}" if self.runs >= 2 * outer.runs else ""
+        return ", ".join(filter(None, [f"{TIMES}{self.times:,}" if self.times > 1 else "", looped]))
 
 
 Box = Group | Instruction

@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from hlokit.analysis.scopes import module_scopes, op_name
+from hlokit.analysis.scopes import op_name
+from hlokit.analysis.source_lines import OuterFrames, short_line
+from hlokit.analysis.visits import all_visits
 from hlokit.errors import printable_lines, shorten
 from hlokit.formats.text.instruction_printer import InstructionPrinter
 from hlokit.formats.text.print_options import PrintOptions
@@ -50,14 +52,12 @@ class Contents:
         )
         texts = InstructionPrinter(options).lines(self._instructions)
         number, string = self.numbers.__getitem__, self.string
-        is_named = any(each.metadata for each in self._instructions)
-        scopes = module_scopes(self._module) if is_named else {}
         shape = functools.cache(lambda each: string(fitted(str(each))))
         origins: dict[object, list[int]] = {}
         rows = []
         for each, text in zip(self._instructions, texts):
             if each.metadata not in origins:
-                stack = "\n".join(dict.fromkeys(map(str, each.stack)))
+                stack = "\n".join(map(str, OuterFrames().stack_of(each)))
                 origins[each.metadata] = [string(op_name(each)), string(stack)]
             rows.append(
                 [
@@ -66,11 +66,30 @@ class Contents:
                     list(map(number, each.operands)),
                     list(map(number, each.control_predecessors)),
                     [[role, number(called)] for role, called in _roles(each)],
-                    string(str(scopes.get(each, ""))),
                     *origins[each.metadata],
                 ]
             )
         return rows
+
+    def visits(self) -> list[list[Any]]:
+        """Each has its computation, the visits that its calls lead to, and the scope and the line
+        of each instruction. The first is the entry's."""
+        if not any(each.metadata for each in self._instructions):
+            return []
+        visits = [each for listed in all_visits(self._module).values() for each in listed]
+        numbers, string = self.numbers, self.string
+        numbers |= {each: at for at, each in enumerate(visits)}
+        scope = functools.cache(lambda found: string(str(found)))
+        line = functools.cache(lambda found: string(short_line(found) if found else ""))
+        return [
+            [
+                numbers[visit.computation],
+                [[numbers[caller], numbers[inner]] for (caller, _), inner in visit.inner.items()],
+                [scope(visit.scope(each)) for each in visit.computation],
+                [line(visit.line(each)) for each in visit.computation],
+            ]
+            for visit in visits
+        ]
 
     def coloring(self, coloring: Coloring) -> dict[str, Any]:
         numbers, shades = self.numbers, {c: at for at, c in enumerate(coloring.legend.values())}

@@ -57,6 +57,7 @@ def _data(scene: Scene) -> dict[str, Any]:
     data = {
         "computations": contents.computations(),
         "instructions": contents.instructions(),
+        "visits": contents.visits(),
         "colorings": list(map(contents.coloring, colorings)),
         "overview": scene.overview and contents.overview(scene.overview, colorings),
         "memory": None,

@@ -21,7 +21,7 @@ function describeInstruction(each) {
   const text = each.text.length > 1500 ? `${each.text.slice(0, 1500)}…` : each.text;
   return [
     html("h2", {}, each.name),
-    each.scope && html("p", {}, each.scope),
+    present([scopeOf(each, place.path), lineOf(each, place.path)]).map((said) => html("p", {}, said)),
     html("pre", { class: "code" }, text),
     notes,
     section("Operands", each.operands, (operand, at) => link(operand, `${at}  `)),

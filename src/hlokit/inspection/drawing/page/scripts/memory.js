@@ -67,7 +67,7 @@ function aliveRow({ swatch, shape, origin, arrays, size }) {
   const each = html("div", { class: "inner" });
   const click = () => {
     const isClosed = !each.children.length && makers.length > 1;
-    each.replaceChildren(...(isClosed ? paged(makers, (maker) => row(maker.name, maker.scope, () => goTo(maker))) : []));
+    each.replaceChildren(...(isClosed ? paged(makers, (maker) => row(maker.name, scopeOf(maker), () => goTo(maker))) : []));
     goTo(makers[0]);
   };
   const title = makers.length > 1 ? `${figure(makers.length)} × ${shape}` : shape;

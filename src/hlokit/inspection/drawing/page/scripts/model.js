@@ -4,17 +4,19 @@ const data = JSON.parse(byId("data").textContent);
 const { strings, colorings } = data;
 
 const instructions = data.instructions.map((row, id) => {
-  const [name, what, shape, text, operands, control, calls, scope, opName, stack] = row;
+  const [name, what, shape, text, operands, control, calls, opName, stack] = row;
   return {
     id, name, text, operands, control, calls, after: [], isInstruction: true,
-    what: strings[what], shape: strings[shape], scope: strings[scope],
+    what: strings[what], shape: strings[shape],
     opName: strings[opName], stack: strings[stack],
   };
 });
 const computations = data.computations.map(([name, size, root, isTrivial]) => (
-  { name, size, isTrivial, root: instructions[root], callers: [] }
+  { name, size, isTrivial, root: instructions[root], callers: [], visits: [] }
 ));
 const [entry] = computations;
+// A computation that several callers share has a visit for each, with that caller's scopes and lines.
+const visits = data.visits.map(([id, inner, scopes, lines]) => ({ computation: computations[id], inner, scopes, lines }));
 const groups = data.overview?.groups ?? [];
 const [outermost] = groups;
 
@@ -22,8 +24,9 @@ function connectInstructions() {
   let first = 0;
   for (const computation of computations) {
     computation.members = instructions.slice(first, (first += computation.size));
-    for (const each of computation.members) each.computation = computation;
+    computation.members.forEach((each, at) => Object.assign(each, { computation, at }));
   }
+  for (const visit of visits) visit.computation.visits.push(visit);
   for (const each of instructions) {
     each.operands = each.operands.map((id) => instructions[id]);
     each.control = each.control.map((id) => instructions[id]);
@@ -62,6 +65,22 @@ function groupsAround(box) {
   return found;
 }
 
+// The visit that these callers lead to, or else all that there are.
+function visitsOf(computation, callers = []) {
+  if (computation.visits.length < 2) return computation.visits;
+  let found = visits.slice(0, 1);
+  for (const { id } of callers) {
+    found = found.flatMap(({ inner }) => inner.filter(([caller]) => caller === id).map(([, visit]) => visits[visit]));
+  }
+  found = found.filter((each) => each.computation === computation);
+  return found.length ? found : computation.visits;
+}
+
+const saidOf = (key, each, callers) => (
+  present([...new Set(visitsOf(each.computation, callers).map((visit) => strings[visit[key][each.at]]))]).join(", ")
+);
+const scopeOf = (each, callers) => saidOf("scopes", each, callers);
+const lineOf = (each, callers) => saidOf("lines", each, callers);
 const membersOf = (box) => (box.isGroup ? (box.members ??= box.children.flatMap(membersOf)) : [box]);
 const callsInto = (caller, computation) => caller.calls.some(({ called }) => called === computation);
 const coloringNamed = (name) => colorings.find((each) => each.name === name);

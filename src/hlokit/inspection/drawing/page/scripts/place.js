@@ -60,13 +60,13 @@ function isInColoredCall(coloring) {
   return coloring.name !== "nan" || place.isOverview || place.path.every((each, at) => each === nanCallers()[at]);
 }
 
-// The way that the reader came, or else the way to the NaN, or else the first that there is.
+// The way that the reader came, or else the way to the first finding, or else the first that there is.
 function pathTo(computation) {
   if (computation === place.computation) return place.path;
   const path = [];
   for (let at = computation; at.callers.length && !path.includes(at.callers[0]); at = path[0].computation) {
     const leadsHere = (caller) => callsInto(caller, at);
-    const known = [place.path, nanCallers()].find((callers) => callers.some(leadsHere));
+    const known = [place.path, nanCallers(), place.coloring.findings[0]?.callers ?? []].find((callers) => callers.some(leadsHere));
     if (known) return [...known.slice(0, known.findIndex(leadsHere) + 1), ...path];
     path.unshift(at.callers[0]);
   }

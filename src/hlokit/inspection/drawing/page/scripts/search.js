@@ -7,7 +7,7 @@ function wordsOf(each) {
   const isValue = each.what.startsWith("constant");
   const own = isValue ? each.text : each.text.replace(/ ([a-z][\w-]*)\([^)]*\)/, " $1");
   const text = own.replace(/\b(to_apply|calls|body|condition)=[^,]*/g, "");
-  return (each.words ??= [text, each.what, each.scope, each.opName, each.stack].join(" ").toLowerCase());
+  return (each.words ??= [text, each.what, scopeOf(each), lineOf(each), each.opName, each.stack].join(" ").toLowerCase());
 }
 
 // channel_id=12 does not find channel_id=120.

@@ -5,7 +5,7 @@ const listedColoring = () => (place.coloring.findings.length ? place.coloring : 
 
 function findingRow(finding) {
   const { text, figure: aside, instruction } = finding;
-  if (aside) return row(text, aside, () => goToFinding(finding), { below: whereabouts(instruction) });
+  if (aside) return row(text, aside, () => goToFinding(finding), { below: whereabouts(instruction, finding.callers) });
   return button(text, () => goToFinding(finding), { class: "row sentence", title: text });
 }
 

@@ -1,22 +1,25 @@
-"""How `hlo diff --by line` looks in a terminal."""
+"""How the differences by line read."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from hlokit.analysis.folding import unnumbered
 from hlokit.analysis.source_lines import short_line
-from hlokit.cli.columns import show_table
 from hlokit.errors import shorten
-from hlokit.inspection.difference.by_line import LineChange, LineDiff
 from hlokit.inspection.difference.changes import Change
-from hlokit.inspection.difference.wording import SIGNS
+from hlokit.inspection.difference.wording import SIGNS, coloured
 from hlokit.inspection.memory_use.wording import TIMES
 from hlokit.ir.instruction import Instruction
+from hlokit.reports import Lines, Section, Table
 from hlokit.units import counted, format_bytes, format_count, signed
 
+if TYPE_CHECKING:
+    from hlokit.inspection.difference.by_line import LineChange, LineDiff
+
 _FINDINGS_SHOWN, _WIDTH = 3, 78
-_FIGURES: dict[str, tuple[str, Callable[[int], str]]] = {
+FIGURES: dict[str, tuple[str, Callable[[int], str]]] = {
     "flops": ("FLOPs", format_count),
     "transcendentals": ("transcendentals", format_count),
     "bytes_moved": ("bytes moved", format_bytes),
@@ -24,22 +27,15 @@ _FIGURES: dict[str, tuple[str, Callable[[int], str]]] = {
 }
 
 
-def totals(found: LineDiff) -> dict[str, dict[str, int]]:
-    return {k: {"old": getattr(found.old, k), "new": getattr(found.new, k)} for k in _FIGURES}
-
-
-def describe(found: LineDiff, top: int | None) -> Iterator[str]:
-    rows = [("", "old", "new", "change")]
-    for (label, spell), figures in zip(_FIGURES.values(), totals(found).values()):
-        old, new = figures.values()
+def describe(found: LineDiff, top: int | None) -> Iterator[Section]:
+    rows = []
+    for key, (label, spell) in FIGURES.items():
+        old, new = getattr(found.old, key), getattr(found.new, key)
         rows.append((label, spell(old), spell(new), signed(new - old, spell)))
-    yield show_table(rows, [1, 2, 3], 2)
-    for line in found.lines[:top]:
-        yield ""
-        yield from _line(line)
+    yield Table(("", "old", "new", "change"), rows, [1, 2, 3], indent=2)
+    yield from (Lines(list(_line(each))) for each in found.lines[:top])
     count, lines = len(found.diff.changes), len(found.lines)
     rest = f"; --top 0 shows the other {lines - top:,}" if top and lines > top else ""
-    yield ""
     yield f"{counted(count, 'finding')} on {counted(lines, 'line')}{rest}"
 
 
@@ -48,7 +44,7 @@ def _line(line: LineChange) -> Iterator[str]:
     yield f"{place}, {line.scope}" if line.scope and line.source else place
     costs = [
         f"{signed(growth, spell)} {label.removeprefix('bytes ')}"
-        for key, (label, spell) in _FIGURES.items()
+        for key, (label, spell) in FIGURES.items()
         if (growth := getattr(line, key, 0))
     ]
     yield f"  {', '.join(costs) or 'the same cost'}"
@@ -58,7 +54,7 @@ def _line(line: LineChange) -> Iterator[str]:
         alike.setdefault((each.kind, _noun(each), *aspects), []).append(each)
     groups = sorted(alike.values(), key=lambda each: (_is_free(each[0]), -len(each)))
     shown = groups if len(groups) <= _FINDINGS_SHOWN + 1 else groups[:_FINDINGS_SHOWN]
-    yield from (f"  {_findings(each)}" for each in shown)
+    yield from (f"  {coloured(each[0], _findings(each))}" for each in shown)
     if left := sum(map(len, groups[len(shown) :])):
         yield f"    and {left:,} more"
 
@@ -76,7 +72,8 @@ def _noun(change: Change) -> str:
 def _findings(alike: Sequence[Change]) -> str:
     """Says of them only what holds for all."""
     first = alike[0]
-    said = f"{SIGNS[first.kind]} {f'{len(alike):,} {TIMES} ' * (len(alike) > 1)}{_noun(first)}"
+    times = f"{len(alike):,} {TIMES} " if len(alike) > 1 else ""
+    said = f"{SIGNS[first.kind]} {times}{_noun(first)}"
     shapes = {e.subject.shape.plain for e in alike if isinstance(e.subject, Instruction)}
     if len(shapes) == 1 and (shape := shapes.pop()).is_array:
         said += f" {shape}"
