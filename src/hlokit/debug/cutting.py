@@ -78,6 +78,8 @@ def cut(
         each.opcode != "fusion" for each in original.call_graph()[computation]
     ):
         module["is_scheduled"] = True
+        if original["entry_computation_layout"]:  # by which the XLA backend knows XLA's own work
+            module["entry_computation_layout"] = entry.program_shape
     return Cut(module, boundary)
 
 

@@ -20,16 +20,17 @@ ENTRY main {
 }"""
 # As XLA:CPU would leave it, had it not made a multiplication of it.
 DIVIDING_FINISHED = """
-HloModule finished, is_scheduled=true
+HloModule finished, is_scheduled=true, entry_computation_layout={(f32[])->f32[]}
 fused {
-  x = f32[] parameter(0)
+  param_0.1 = f32[] parameter(0)
   three = f32[] constant(3)
-  ROOT third = f32[] divide(x, three)
+  ROOT third = f32[] divide(param_0.1, three)
 }
 ENTRY main {
   p = f32[] parameter(0)
   ROOT f = f32[] fusion(p), kind=kLoop, calls=fused
 }"""
+BY_HAND = DIVIDING_FINISHED.replace("param_0.1", "x")
 LAYOUTS = """
 ENTRY main {
   p = (f32[2,3,4]{0,2,1}, token[]) parameter(0)
@@ -55,6 +56,7 @@ def run(text, *arguments, options=None, **settings):
         (DIVIDING, "required", False),
         (DIVIDING_FINISHED, "auto", False),
         (DIVIDING_FINISHED, "all", True),
+        (BY_HAND, "required", False),
     ],
 )
 def test_which_passes_run(text, passes, simplified):
@@ -65,11 +67,25 @@ def test_which_passes_run(text, passes, simplified):
     assert result == (five * (1 / three) if simplified else five / three)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        BY_HAND,
+        DIVIDING_FINISHED.replace(", entry_computation_layout={(f32[])->f32[]}", ""),
+        DIVIDING_FINISHED.replace("true", 'true, frontend_attributes={fingerprint_before_lhs="0"}'),
+        "HloModule m, is_scheduled=true" + DIVIDING,
+    ],
+)
+def test_what_xla_cpu_did_not_optimize_gets_all_passes(text):
+    with pytest.warns(hlokit.HloWarning, match="anew"):
+        assert run(text, np.float32(5)) == np.float32(5) * (1 / np.float32(3))
+
+
 @pytest.mark.parametrize("header", ["HloModule m", "HloModule m, is_scheduled=true"])
 def test_layouts_tuples_and_tokens(header):
     x = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
     with warnings.catch_warnings(action="error"):
-        flat, (same, token) = run(header + LAYOUTS, (x, TOKEN))
+        flat, (same, token) = run(header + LAYOUTS, (x, TOKEN), passes="required")
     np.testing.assert_array_equal(flat, x.transpose(1, 2, 0).ravel())
     np.testing.assert_array_equal(same, x)
     assert token is TOKEN
@@ -89,7 +105,7 @@ def test_every_element_type(header):
         f"ROOT r = ({', '.join(shapes)}) tuple({', '.join(f'c{at}' for at in range(len(types)))})"
     )
     given = [np.array([[1, 0, 1], [1, 1, 0]]).astype(each.dtype) for each in types]
-    results = run("\n".join([header, "ENTRY main {", *lines, root, "}"]), *given)
+    results = run("\n".join([header, "ENTRY main {", *lines, root, "}"]), *given, passes="required")
     assert [(each.dtype, each.tobytes()) for each in results] == [
         (each.dtype, each.tobytes()) for each in given
     ]
@@ -124,7 +140,7 @@ ENTRY main {
 def test_a_donated_parameter_leaves_the_argument_alone():
     module = hlokit.parse(UPDATE % ", input_output_alias={ {}: (0, {}, may-alias) }")
     with warnings.catch_warnings(action="error"):
-        compiled = hlokit.compile(module, "xla")
+        compiled = hlokit.compile(module, XlaBackend(passes="required"))
     x = np.zeros(3, np.float32)
     assert compiled(x).tolist() == compiled(x).tolist() == [0, 9, 0]
     assert not x.any()

@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import pytest
 
 import hlokit
-from hlokit.backends.xla.readiness import unfinished
+from hlokit.backends.xla.readiness import is_xlas_own, unfinished
+from hlokit.debug.cutting import cut
 
 LOOP = """HloModule m, is_scheduled=true
 negated { a = s32[] parameter(0)  ROOT n = s32[] negate(a) }
@@ -82,3 +85,11 @@ def test_async_work_may_update_the_state_in_place():
       ended = s32[] async-done(begun)  ROOT next = (s32[], s32[]) tuple(new, ended)"""
     start = "own, s32[] copy(x)"
     assert reason("cuda", BODY=body, START=start) is None
+
+
+def test_a_real_dump_and_its_pieces_are_known_as_xlas_own():
+    module = hlokit.load(Path(__file__).parents[3] / "examples" / "digit_sorter.snapshot.pb")
+    assert is_xlas_own(module, "cpu") and not is_xlas_own(module, "cuda")
+    assert all(is_xlas_own(cut([each], [each]).module, "cpu") for each in module.entry)
+    module.forget_signature()
+    assert is_xlas_own(module, "cpu")

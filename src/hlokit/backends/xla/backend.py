@@ -17,7 +17,7 @@ from hlokit.backends.stand_ins import is_callback_transfer
 from hlokit.backends.xla.host_calls import HostCalls
 from hlokit.backends.xla.jobs import Cluster, Job, Setup
 from hlokit.backends.xla.lowering import lower, stub_of
-from hlokit.backends.xla.readiness import unfinished
+from hlokit.backends.xla.readiness import is_xlas_own, unfinished
 from hlokit.backends.xla.sessions import Program
 from hlokit.backends.xla.signature import Signature
 from hlokit.errors import HloError, HloWarning, RunError
@@ -44,8 +44,8 @@ class XlaBackend:
     threads: int | None = None
     """The size of XLA's thread pools on the CPU. By default, a thread for each core."""
     passes: Passes = "auto"
-    """"auto" optimizes a module unless it is scheduled, and then runs it as it stands. "all"
-    optimizes any module afresh. "required" runs only the passes that code generation needs."""
+    """"auto" optimizes a module, unless XLA already has for this platform: that one runs as it
+    stands. "all" optimizes any afresh. "required" runs only what code generation needs."""
     coordinator: str | None = None
     """`HOST:PORT` of process 0, to run across `num_processes`, of which this is `process_id`."""
     num_processes: int | None = None
@@ -88,7 +88,6 @@ class XlaBackend:
         module = host.module
         setup = self._setup(replicas * partitions, options)
         file = module.source.file
-        optimize = self.passes == "all" or (self.passes == "auto" and not module["is_scheduled"])
 
         def build(prepared: Module, *, as_it_stands: bool) -> DevicesExecutable:
             prepared["replica_count"], prepared["num_partitions"] = replicas, partitions
@@ -103,7 +102,7 @@ class XlaBackend:
                 uses_shardy=not as_it_stands and uses_shardy(prepared),
                 open_parameters=left_open(module, "parameters", len(entry.parameters)),
                 open_outputs=left_open(module, "output", len(entry.root.shape.tuple_shapes)),
-                optimize_hlo=optimize,
+                optimize_hlo=not as_it_stands and self.passes != "required",
                 optimize_code=self.passes != "required",
                 max_memory=options.max_memory,
                 callbacks=host.answered,
@@ -112,10 +111,12 @@ class XlaBackend:
                 program = Program(setup, job, module.name, options.timeout, host.answer)
             return functools.partial(_call, program, signature, file)
 
-        if module["is_scheduled"] and not optimize:
+        if module["is_scheduled"] and self.passes != "all":
             obstacle = unfinished(module, self.platform)
             if call := host.rewritten:
                 obstacle = f"'{call.name}' is replaced by a call into Python", call
+            if not obstacle and self.passes == "auto" and not is_xlas_own(module, self.platform):
+                obstacle = "nothing shows that XLA optimized it for this platform", None
             if obstacle is None:
                 try:
                     return build(module.clone(), as_it_stands=True)

@@ -6,11 +6,10 @@ from another platform or was written or edited by hand, it may compute wrong val
 
 from __future__ import annotations
 
-import contextlib
+import re
 
+from hlokit.analysis.platforms import CPU, platform_named, sign_in, written_for
 from hlokit.backends.xla.copies import missing_copy
-from hlokit.custom_calls.config import read_config
-from hlokit.custom_calls.targets import target_of
 from hlokit.errors import VerifyError
 from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
@@ -27,7 +26,21 @@ _UNFUSED_ON_CPU = frozenset(
     "partition-id replica-id all-gather all-reduce all-to-all reduce-scatter "
     "collective-permute".split()
 )
-_GPU_FIELDS = {"operation_queue_id", "fusion_backend_config", "gemm_backend_config"}
+_FUSION_NAME, _FUSED_PARAMETER_NAME = re.compile(r".+_fusion|wrapped_"), re.compile(r"param_\d")
+
+
+def is_xlas_own(module: Module, platform: str) -> bool:
+    """Whether a scheduled module has the marks of this platform's compiler. XLA:CPU leaves only a
+    header and names, and a module that was cut down to a reproducer keeps only the names."""
+    maker = written_for(module) or CPU
+    if maker is not CPU or platform != "cpu":
+        return maker is platform_named(platform)
+    fusions = [each for each in module.instructions() if each.opcode == "fusion"]
+    parameters = (each for fusion in fusions for each in fusion["calls"].parameters)
+    if not all(_FUSED_PARAMETER_NAME.match(each.name) for each in parameters):
+        return False
+    has_names = any(_FUSION_NAME.match(each.name) for each in fusions)
+    return has_names or module["entry_computation_layout"] is not None
 
 
 def unfinished(module: Module, platform: str) -> tuple[str, Instruction | None] | None:
@@ -38,11 +51,10 @@ def unfinished(module: Module, platform: str) -> tuple[str, Instruction | None] 
         return f"its layouts do not agree ({error.message})", None
     if not all(each.shape.is_static for each in (*module.entry.parameters, module.entry.root)):
         return "jaxlib cannot pass it dynamic arrays", None
-    own = "gpu" if platform in ("cuda", "rocm") else platform
     sequential = post_order([module.entry], _run_in_sequence)
     for each in (each for computation in sequential for each in computation):
-        if (maker := _made_for(each)) and maker not in (platform, own):
-            return f"it was optimized for a {maker.upper()}", each
+        if (maker := sign_in(each)) and maker is not platform_named(platform):
+            return f"it was optimized for a {maker.name.upper()}", each
         if platform == "cpu" and (leftover := _left_for_cpu_passes(each)):
             return f"XLA:CPU leaves no {leftover}", each
     if sharer := missing_copy(module, sequential):
@@ -74,17 +86,3 @@ def _left_for_cpu_passes(instruction: Instruction) -> str | None:
 def _run_in_sequence(computation: Computation) -> list[Computation]:
     callers = (each for each in computation if each.opcode in _CONTROL_FLOW)
     return [callee for each in callers for callee in each.called_computations]
-
-
-def _made_for(instruction: Instruction) -> str | None:
-    if any(leaf.layout and leaf.layout.tiles for _, leaf in instruction.shape.leaves()):
-        return "tpu"
-    if instruction.attributes.get("convolution_kind", "unset") != "unset":
-        return "gpu"
-    with contextlib.suppress(ValueError):  # an opaque config tells nothing
-        config = read_config(instruction["backend_config"] or "{}")
-        if "outer_dimension_partitions" in config:
-            return "cpu"
-        if not _GPU_FIELDS.isdisjoint(config):
-            return "gpu"
-    return target_of(instruction).platform
