@@ -208,5 +208,11 @@ def test_positions_are_those_of_the_names():
 
 
 def test_the_collector_runs_again_after_an_error():
-    refusal("HloModule")
+    refusal("HloModule" + " " * 2**20)
     assert gc.isenabled()
+
+
+def test_ordinary_calls_leave_the_collector_alone(monkeypatch):
+    for name in ("disable", "set_threshold", "freeze"):
+        monkeypatch.delattr(gc, name)
+    assert hlokit.run(hlokit.parse("ENTRY e { ROOT c = s32[] constant(3) }")) == 3

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import warnings
 from array import array
 
@@ -10,11 +11,12 @@ from hlokit.formats.text.legacy import Dialects
 from hlokit.formats.text.pasted import HEADER, clean, is_mlir, unwrap
 from hlokit.formats.text.scanner import Scanner
 from hlokit.formats.text.shape_reader import read_shape
-from hlokit.ir.collector import without_collector
 from hlokit.ir.module import Module
 from hlokit.ir.shape import Shape
 from hlokit.ir.source import SourceText
 from hlokit.ir.strings import to_bytes
+
+_LEAST_TO_PAUSE = 1 << 19  # characters
 
 
 def parse(
@@ -35,7 +37,6 @@ def parse(
     return parse_span(text, range(len(text)), legacy, lenient, file)
 
 
-@without_collector
 def parse_span(whole: str, span: range, legacy: bool, lenient: bool, file: str | None) -> Module:
     """Reads the module in a part of a text. Its positions are those of the whole."""
     text = whole[span.start : span.stop]
@@ -47,9 +48,17 @@ def parse_span(whole: str, span: range, legacy: bool, lenient: bool, file: str |
     if span.start:
         shifted = array("q", map(span.start.__add__, offsets))
         offsets = shifted or range(span.start, span.stop + 1)
-    module, remarks = _read(text, SourceText(file, whole, offsets), legacy=legacy, lenient=lenient)
+    source = SourceText(file, whole, offsets)
+    # The garbage collector would search a growing module again and again, for nothing.
+    if is_paused := len(text) >= _LEAST_TO_PAUSE and gc.isenabled():
+        gc.disable()
+    try:
+        module, remarks = _read(text, source, legacy=legacy, lenient=lenient)
+    finally:
+        if is_paused:
+            gc.enable()
     for message, position in remarks.items():
-        warnings.warn(HloWarning(message, **module.source.locate(position)), stacklevel=5)
+        warnings.warn(HloWarning(message, **module.source.locate(position)), stacklevel=4)
     return module
 
 
