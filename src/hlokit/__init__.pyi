@@ -80,8 +80,8 @@ from .replay.comparison import Comparison as Comparison
 from .replay.comparison import OutputComparison as OutputComparison
 from .replay.comparison import compare as compare
 from .replay.oracle import OracleVerdict as OracleVerdict
+from .replay.replaying import replay_snapshot as replay_snapshot
 from .replay.report import ReplayReport as ReplayReport
-from .replay.report import replay_snapshot as replay_snapshot
 from .replay.running import compile as compile
 from .replay.running import run as run
 from .replay.running import run_devices as run_devices

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import hlokit
+import hlokit.debug
 from hlokit.formats.arrays import load_arrays
 from support.running import counting_loop, hlo
 
@@ -66,10 +67,33 @@ def test_folder_goes_on_past_a_bad_file():
 
 
 def test_reference_and_oracle():
-    done = hlo("run", "negate.hlo", "--reference", "builtin", "--oracle", "f64")
+    pytest.importorskip("jaxlib")
+    done = hlo("run", "negate.hlo", "--reference", "xla", "--oracle", "f64")
     assert "0 of 2 differ" in done.stdout and "neither is nearer" in done.stdout
-    table = hlo("run", "negate.hlo", EXAMPLE, "--reference", "builtin").stdout.splitlines()
-    assert [row.split()[1:3] for row in table[1:]] == [["match", "0/2"], ["match", "0/18"]]
+    assert done.stdout.endswith("builtin and xla agree\n")
+    table = hlo("run", "negate.hlo", EXAMPLE, "--reference", "xla").stdout.splitlines()
+    assert [row.split()[2] for row in table[1:]] == ["0/2", "0/18"]
+
+
+def test_a_backend_does_not_agree_with_itself():
+    done = hlo("run", "negate.hlo", "--reference", "builtin")
+    assert done.exit_code == 1 and "agree" not in done.stdout
+    assert "could not be judged: a backend was compared with itself" in done.stderr
+    assert hlo("bisect", "negate.hlo", "--backend", "builtin").exit_code == 2
+
+
+def test_a_snapshot_with_no_result_is_not_ok():
+    hlokit.save(hlokit.Snapshot(hlokit.parse(NEGATE), (PAIR,)), "s.pb")
+    done = hlo("run", "s.pb", "--json")
+    assert (done.exit_code, json.loads(done.stdout)[0]["ok"]) == (0, None)
+    assert "is not checked" in done.stderr
+
+
+def test_a_report_says_what_the_command_says():
+    done, report = hlo("run", EXAMPLE), hlokit.replay_snapshot(EXAMPLE)
+    assert done.stdout + done.stderr == f"{report}\n" == f"{hlokit.debug.replay_all(EXAMPLE)}\n"
+    (printed,) = json.loads(hlo("run", EXAMPLE, "--json").stdout)
+    assert printed["recorded"] == report.to_json()["recorded"]
 
 
 def test_plugin_supplies_a_target():

@@ -30,7 +30,10 @@ def test_inside_a_call_in_a_late_iteration():
 
 def test_agreement():
     module, _ = buried("abs_of_wrapped_square.hlo", 20)
-    assert bisect(module, *hlokit.fake_arguments(module), backend="builtin") is None
+    assert (
+        bisect(module, *hlokit.fake_arguments(module), backend=hlokit.BuiltinBackend(threads=1))
+        is None
+    )
 
 
 def test_cancellation_is_rounding_and_not_a_fault():

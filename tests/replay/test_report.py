@@ -28,7 +28,9 @@ def test_other_inputs_are_not_held_to_the_recorded_result(tmp_path):
 
 
 def test_reference_and_oracle():
-    report = hlokit.replay_snapshot(MODULE, reference="builtin", oracle="f64")
+    report = hlokit.replay_snapshot(
+        MODULE, reference=hlokit.BuiltinBackend(threads=1), oracle="f64"
+    )
     assert (report.origin, report.reference.matches) == ("fake", True)
     assert [each.nearer for each in report.oracle] == ["neither"]
 

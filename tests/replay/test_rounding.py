@@ -45,7 +45,7 @@ def test_attention_under_adam_is_no_alarm(dtype, tmp_path):
     assert done.exit_code == 0
     assert "matches the recorded one, apart from rounding" in done.stderr
     assert any(
-        "['key']['bias']" in line and line.endswith("which rounding explains")
+        "['key']['bias']" in line and line.endswith("cannot be judged")
         for line in done.stderr.splitlines()
     )
     assert hlo("run", path, "--rtol", 1e-3).exit_code == 1  # a given tolerance is final
@@ -89,7 +89,7 @@ def test_a_deep_bf16_model_is_no_alarm_unless_it_is_wrong():
     arguments = normal(24, 64, 64, dtype=jnp.bfloat16), normal(32, 64, dtype=jnp.bfloat16)
     snapshot = hlokit.jax.capture(deep, *arguments)
     (output,) = hlokit.replay_snapshot(snapshot).recorded.outputs
-    assert output.mismatches and output.rounding
+    assert output.rounding and not output.mismatches
     assert not recorded(snapshot, snapshot.result * np.float32(1.01)).ok
     assert not recorded(snapshot, np.asarray(deep(*arguments, jax.nn.relu))).ok
     for wrong in (-snapshot.result[3, 5] + 10, np.nan):
@@ -134,3 +134,144 @@ def test_one_sign_that_flips_in_a_small_output_is_not_a_wrong_factor():
     assert recorded(snapshot, flipped).ok
     assert not recorded(snapshot, snapshot.result * np.float32(1.01)).ok
     assert not recorded(snapshot, -snapshot.result).ok
+
+
+def with_result(text, *arguments, spoil=lambda result: None, **fields):
+    snapshot = hlokit.Snapshot(hlokit.parse(text), arguments, **fields)
+    snapshot.result = hlokit.run(snapshot)
+    spoil(snapshot.result)
+    return snapshot
+
+
+@pytest.mark.parametrize("size", [8, 100_000])
+@pytest.mark.parametrize("wrong", [0, 1.002])
+def test_noise_in_some_elements_excuses_no_other(size, wrong):
+    def variance(mean_square, mean):
+        return mean_square - mean * mean
+
+    mean = np.float32(3000 + normal(size))
+    mean[5] = 0
+    snapshot = hlokit.jax.capture(variance, np.float32(mean.astype(float) ** 2 + 1), mean)
+    assert hlokit.replay_snapshot(snapshot).recorded.verdict != "mismatch"
+    result = snapshot.result.copy()
+    result[5] = wrong
+    (output,) = recorded(snapshot, result).recorded.outputs
+    assert (output.mismatches, output.first.element) == (1, (5,))
+
+
+def test_a_mask_hides_nothing():
+    def masked(x, w):
+        return jnp.where(np.arange(50) < 2, x @ w, -1e9)
+
+    snapshot = hlokit.jax.capture(masked, normal(4, 64), normal(64, 50))
+    result = snapshot.result.copy()
+    result[2, 1] *= np.float32(1.001)
+    assert hlokit.replay_snapshot(snapshot).ok and not recorded(snapshot, result).ok
+
+
+def test_a_step_that_never_updated_is_an_alarm():
+    def step(w, x):
+        return w - 1e-7 * jax.grad(lambda w: jnp.sum(jnp.tanh(x @ w)))(w)
+
+    w = normal(32, 32) / 100
+    snapshot = hlokit.jax.capture(step, w, normal(16, 32))
+    assert hlokit.replay_snapshot(snapshot).ok and not recorded(snapshot, w).ok
+
+
+def test_an_integer_may_differ_only_at_a_near_tie():
+    w = normal(64, 10)
+    w[:, 1] = np.nextafter(w[:, 0], np.inf)
+    snapshot = hlokit.jax.capture(lambda x, w: (x @ w).argmax(-1), normal(200, 64), w)
+    tied = snapshot.result < 2
+    flipped = np.where(tied, 1 - snapshot.result, snapshot.result)
+    (output,) = recorded(snapshot, flipped).recorded.outputs
+    assert output.mismatches == 0 and 0 < output.unjudged <= tied.sum()
+    flipped[np.flatnonzero(~tied)[0]] = 0
+    assert recorded(snapshot, flipped).recorded.outputs[0].mismatches == 1
+
+
+def test_errors_that_point_one_way_are_a_fault():
+    x, w = (normal(*shape, dtype=jnp.bfloat16) for shape in ((64, 64), (64, 200)))
+    snapshot = hlokit.jax.capture(lambda x, w: jnp.tanh(x @ w / 8) * 3 + 4, x, w)
+    one_step_up = np.nextafter(snapshot.result, np.array(np.inf, jnp.bfloat16))
+    two_steps_up = np.nextafter(one_step_up, np.array(np.inf, jnp.bfloat16))
+    assert "point one way" in recorded(snapshot, two_steps_up).recorded.outputs[0].pattern
+
+
+@pytest.mark.parametrize(("platform", "emulate"), [("gpu", "tf32"), ("tpu", "tpu")])
+def test_a_chips_products_are_allowed_for_only_where_it_recorded(platform, emulate):
+    def model(x, w, precision=None):
+        return jnp.dot(jnp.tanh(jnp.dot(x, w, precision=precision)), w, precision=precision)
+
+    def verdict(snapshot, result, name):
+        on = hlokit.Snapshot(snapshot.module, snapshot.arguments, result, execution_platform=name)
+        return hlokit.replay_snapshot(on).recorded.verdict
+
+    arguments = normal(32, 64), normal(64, 64) / 8
+    snapshot = hlokit.jax.capture(model, *arguments)
+    (rounded,) = hlokit.replay_snapshot(snapshot, emulate=emulate).run.results
+    assert verdict(snapshot, rounded, platform) == "rounding"
+    assert verdict(snapshot, rounded, "cpu") == "mismatch"
+    assert verdict(snapshot, rounded * np.float32(1.03), platform) == "mismatch"
+    exact = hlokit.jax.capture(functools.partial(model, precision="highest"), *arguments)
+    assert verdict(exact, rounded, platform) == "mismatch"
+
+
+def test_chaos_is_neither_a_match_nor_a_mismatch():
+    def logistic(x):
+        return jax.lax.fori_loop(0, 200, lambda _, x: 3.9 * x * (1 - x), x)
+
+    x = np.linspace(0.2, 0.7, 64, dtype=np.float32)
+    snapshot = hlokit.jax.capture(logistic, x)
+    report = recorded(snapshot, np.asarray(logistic(np.nextafter(x, 1))))
+    assert (report.recorded.verdict, report.ok) == ("unjudged", False)
+
+
+def test_what_hangs_on_rng_is_counted_and_the_rest_is_judged():
+    def noisy(x):
+        return x * 2, jax.lax.rng_uniform(x[0], x[0] + 1, (50,))
+
+    snapshot = hlokit.jax.capture(noisy, normal(50))
+    comparison = hlokit.replay_snapshot(snapshot).recorded
+    assert comparison.matches and [each.unjudged for each in comparison.outputs] == [0, 50]
+    assert not recorded(snapshot, (-snapshot.result[0], snapshot.result[1])).ok
+
+
+def test_a_stubbed_kernel_gives_no_verdict():
+    text = """ENTRY e { x = f32[9] parameter(0)
+      ROOT y = f32[9] custom-call(x), custom_call_target="unknown" }"""
+    snapshot = hlokit.Snapshot(hlokit.parse(text), (normal(9),), normal(9))
+    with pytest.warns(hlokit.HloWarning):
+        report = hlokit.replay_snapshot(snapshot, options=hlokit.RunOptions(stub_custom_calls=True))
+    assert report.recorded.unchecked == "it hangs on stubbed custom calls"
+
+
+ROOTS = "ENTRY e { x = f32[4] parameter(0) ROOT y = f32[4] sqrt(x) }"
+
+
+def test_nans_on_both_sides_check_nothing_and_on_one_side_are_wrong():
+    assert hlokit.replay_snapshot(with_result(ROOTS, -np.ones(4, "f4"))).recorded.unchecked
+    some = with_result(ROOTS, np.float32([-1, 1, 2, 3]))
+    assert "1 of 4 elements cannot be judged" in str(hlokit.replay_snapshot(some))
+    for wrong in (np.nan, np.inf):
+        spoiled = with_result(ROOTS, np.ones(4, "f4"), spoil=lambda y, x=wrong: y.put(0, x))
+        assert hlokit.replay_snapshot(spoiled).recorded.verdict == "mismatch"
+
+
+@pytest.mark.parametrize("error", [MemoryError(), hlokit.RunTimeoutError("timeout")])
+def test_a_judge_that_fails_gives_no_verdict(error, monkeypatch):
+    def fail(*arguments):
+        raise error
+
+    monkeypatch.setattr("hlokit.replay.rounding.replay", fail)
+    snapshot = with_result(ROOTS, np.ones(4, "f4"), spoil=lambda y: y.put(0, 2))
+    assert hlokit.replay_snapshot(snapshot).recorded.verdict == "unjudged"
+    snapshot.result[1] = np.nan
+    assert hlokit.replay_snapshot(snapshot).recorded.outputs[0].mismatches == 1
+
+
+def test_a_recorded_call_is_replayed_with_its_platforms_flushing():
+    snapshot = hlokit.jax.capture(lambda x: jnp.log(jax.nn.softmax(x)), np.float32([0, 1, -95]))
+    assert snapshot.result[2] == -np.inf
+    report = hlokit.replay_snapshot(snapshot)
+    assert report.ok and report.is_flushed

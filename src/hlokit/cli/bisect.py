@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import itertools
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from hlokit.analysis.place import describe
 from hlokit.backends.interface import Backend
 from hlokit.cli.diagnostics import note
 from hlokit.cli.inputs import Reading, reading_options
-from hlokit.cli.output import echo, echo_json, status_line
+from hlokit.cli.output import echo, echo_json, json_option, status_line
 from hlokit.cli.reproducers import note_reproducer
-from hlokit.cli.results import comparison_json
 from hlokit.cli.running import Settings, judging_options, running_options
 from hlokit.debug.bisection import Divergence, bisect
-from hlokit.debug.pass_bisection import FaultyPass, bisect_passes, pass_dumps
+from hlokit.debug.pass_bisection import bisect_passes, pass_dumps
 from hlokit.debug.reproducer.writing import write_reproducer
 from hlokit.errors import HloError
 from hlokit.formats.atomic import unused_name
 from hlokit.formats.saving import holds_data, is_script, save
+from hlokit.reports import Report
 
 
 @click.command()
@@ -36,7 +36,7 @@ from hlokit.formats.saving import holds_data, is_script, save
     show_default="a new bisected.pb",
     help="The part, as a snapshot or as a script that needs only JAX (.py).",
 )
-@click.option("--json", "as_json", is_flag=True, help="Report as JSON, for scripts.")
+@json_option
 @running_options
 @reading_options
 def command(
@@ -65,14 +65,13 @@ def command(
             **tolerances,
         }
         if os.path.isdir(path) and _has_passes(path, reading):
-            passes = bisect_passes(
+            findings: Sequence[Report] = bisect_passes(
                 path,
                 module=reading.choice.module,
                 inputs=settings.inputs,
                 backend=settings.backend(reference),
                 **shared,
             )
-            findings = list(map(_pass_report, passes))
             if is_script(output):
                 note("no script is written for a pass: bisect the module itself for one")
             all_clear = "no pass changes the answer beyond rounding"
@@ -81,15 +80,15 @@ def command(
             suspect, judge = settings.backend(backend), settings.backend(reference)
             arguments = settings.arguments_for(snapshot)
             found = bisect(snapshot.module, *arguments, backend=suspect, reference=judge, **shared)
-            findings = [_divergence_report(found, backend, reference)] if found else []
+            findings = [found] if found else []
             all_clear = f"{backend} and {reference} agree, up to rounding"
             if found and not is_script(output):
                 save(found.snapshot, output)
                 note(f"wrote {output}; `hlo run {output} --backend {backend}` shows the mismatch")
     if as_json:
-        echo_json([document for _, document in findings])
+        echo_json(findings)
     else:
-        echo("\n".join(text for text, _ in findings) or all_clear)
+        echo("\n".join(map(str, findings)) or all_clear)
     if found and is_script(output):
         _write_script(found, output, settings.backend("xla"), settings, tolerances)
     if findings:
@@ -115,35 +114,3 @@ def _write_script(
         save(found.snapshot, other := unused_name(Path(output).with_suffix(".bisected"), ".pb"))
         raise HloError(f"{error.message}; the case is in {other} instead") from error
     note_reproducer(output, trial)
-
-
-def _divergence_report(found: Divergence, backend: str, reference: str) -> tuple[str, Any]:
-    place = found.place
-    where = place.instruction.locate()
-    line = f" ({where['file']}:{where['line']})" if "line" in where else ""
-    head = f"{backend} and {reference} first disagree at '{place.instruction.name}'{line}"
-    details = describe(place, found.instructions, outputs=found.outputs)
-    return f"{head}\n{details}\n{found.comparison}", {
-        **place.to_json(),
-        "instructions": [each.name for each in found.instructions],
-        "outputs": found.outputs,
-        "comparison": comparison_json(found.comparison),
-    }
-
-
-def _pass_report(found: FaultyPass) -> tuple[str, Any]:
-    lines = [
-        f"the answer changes after pass '{found.name}', in pipeline '{found.pipeline}'",
-        f"  before  {found.before}",
-        *(f"  could not be run, so may hold the fault: {path}" for path in found.skipped),
-        f"  after   {found.after}",
-        str(found.comparison),
-    ]
-    return "\n".join(lines), {
-        "pass": found.name,
-        "pipeline": found.pipeline,
-        "before": str(found.before),
-        "after": str(found.after),
-        "skipped": list(map(str, found.skipped)),
-        "comparison": comparison_json(found.comparison),
-    }

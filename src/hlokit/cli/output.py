@@ -29,13 +29,13 @@ class Printing(NamedTuple):
     as_json: bool = False
     top: int | None = None
 
-    def show(self, report: Report) -> None:
+    def show(self, report: Report, *, err: bool = False) -> None:
         if self.as_json:
             echo_json(report.to_json(self.top or 0))
             return
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
         if text := report.to_text(self.top, width=width, color=not os.environ.get("NO_COLOR")):
-            _write(text + "\n")
+            _write(text + "\n", err=err)
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print exact figures as JSON.")

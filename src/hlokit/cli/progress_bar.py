@@ -11,7 +11,6 @@ from collections.abc import Iterator
 
 from hlokit.backends.builtin.progress import FOLLOWING, Progress
 from hlokit.errors import printable
-from hlokit.ir.module import Module
 
 _QUIET_SECONDS = 1.0
 _FRAME_SECONDS = 0.25
@@ -20,13 +19,13 @@ _NAME = 24  # characters
 
 
 @contextlib.contextmanager
-def progress_bar(module: Module) -> Iterator[None]:
+def progress_bar(name: str) -> Iterator[None]:
     """On a terminal, a line that appears once a run has gone on for a while."""
     if not sys.stderr.isatty():
         yield
         return
     progress, ended = Progress(), threading.Event()
-    painter = threading.Thread(target=_paint, args=(module.name, progress, ended), daemon=True)
+    painter = threading.Thread(target=_paint, args=(name, progress, ended), daemon=True)
     before = FOLLOWING.set(progress)
     painter.start()
     try:

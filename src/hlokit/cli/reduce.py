@@ -9,7 +9,7 @@ import click
 
 from hlokit.cli.diagnostics import note
 from hlokit.cli.inputs import Reading, reading_options
-from hlokit.cli.output import echo, echo_json, status_line
+from hlokit.cli.output import Printing, json_option, status_line
 from hlokit.cli.reproducers import note_reproducer
 from hlokit.cli.running import COUNT, Settings, judging_options, running_options
 from hlokit.debug.reduction.files import reduce_to_file
@@ -50,7 +50,7 @@ from hlokit.ir.snapshot import Snapshot
     help="Tests at a time.",
 )
 @click.option("--max-tests", type=COUNT, metavar="N", help="Stop after this many.")
-@click.option("--json", "as_json", is_flag=True, help="Report as JSON, for scripts.")
+@json_option
 @running_options
 @reading_options
 def command(
@@ -67,8 +67,6 @@ def command(
 
     Each test gets --timeout seconds, or else about ten times what the original took.
     """
-    if sum(given[name] not in (None, False) for name in ("test", "crash", "disagree", "nan")) != 1:
-        raise click.UsageError("give one of --test, --crash, --disagree and --nan")
     case = reading.snapshot(file)
     if settings.inputs or case.arguments:
         arguments = settings.arguments_for(case)
@@ -91,11 +89,4 @@ def command(
             raise SystemExit(130) from None
     if done.trial:
         note_reproducer(output, done.trial)
-    if as_json:
-        counts = ("original_instructions", "instructions", "tests")
-        echo_json({"output": output, **{name: getattr(done, name) for name in counts}})
-    else:
-        echo(
-            f"reduced {done.original_instructions} instructions to {done.instructions} "
-            f"in {done.tests} tests: {output}"
-        )
+    Printing(as_json).show(done)

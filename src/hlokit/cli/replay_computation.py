@@ -9,7 +9,6 @@ import click
 
 from hlokit.cli.diagnostics import ReportingCommand, attempt_each, note
 from hlokit.cli.output import echo
-from hlokit.cli.results import show_timing
 from hlokit.cli.running import BACKEND, COUNT, PLATFORM
 from hlokit.errors import ParseError
 from hlokit.formats.loading import load_snapshots
@@ -85,7 +84,7 @@ def main(
 
     def replay_one(file: str, snapshot: Snapshot) -> None:
         outcome, name = replayer(snapshot), snapshot.module.name
-        note(show_timing(name, outcome) if outcome.results else f"{file}: {name} compiles")
+        note(str(outcome._replace(backend=name)) if outcome.results else f"{file}: {name} compiles")
         if print_result and outcome.results:
             for result in outcome.results:
                 echo(f"{file}: {name} :: {_typed(result)}")

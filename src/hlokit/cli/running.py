@@ -112,11 +112,9 @@ def judging_options(command: Command) -> Command:
 
 def tolerance_options(command: Command) -> Command:
     kind = click.FloatRange(min=0)
-    absolute = "Absolute tolerance; by default, rtol times the values' typical size."
+    absolute = "Absolute tolerance, in place of each element's own rounding."
     command = click.option("--atol", type=kind, help=absolute)(command)
-    return click.option("--rtol", type=kind, help="Relative tolerance; by default, the type's.")(
-        command
-    )
+    return click.option("--rtol", type=kind, help="Relative tolerance, likewise.")(command)
 
 
 emulate_option = click.option(

@@ -17,6 +17,8 @@ from .reduction.interest import disagrees as disagrees
 from .reduction.interest import makes_nan as makes_nan
 from .reduction.search import reduce as reduce
 from .reproducer.writing import write_reproducer as write_reproducer
+from .runs.replaying import replay_all as replay_all
+from .runs.summary import Runs as Runs
 from .tracing import Profile as Profile
 from .tracing import Timing as Timing
 from .tracing import Trace as Trace

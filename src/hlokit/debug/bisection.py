@@ -7,10 +7,11 @@ the fewest instructions above it that still go wrong, then the same inside what 
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from hlokit.analysis.place import Call, Place
+from hlokit.analysis.place import Call, Place, describe
 from hlokit.backends.builtin.control_flow import branch_taken
 from hlokit.backends.interface import Backend, RunOptions
 from hlokit.debug.cutting import cut, is_free, sinks, values_of
@@ -26,24 +27,43 @@ from hlokit.ir.source import SourceText
 from hlokit.ir.value import Value
 from hlokit.passes.inlining import inline
 from hlokit.replay.comparison import Comparison, compare
-from hlokit.replay.running import compile, run, unpack
+from hlokit.replay.running import backend_name, compile, run, unpack
+from hlokit.reports import Lines, Report, Section
 
+_SUSPECT = 1e-5  # a relative difference for which an iteration is worth the judge's time
 _FEW = 4  # suspects, which are tested one at a time
 
 
-class _Found(NamedTuple):
-    place: Place  # the first instruction whose value is wrong
-    instructions: tuple[Instruction, ...]  # those that it takes together, ending with that one
-    snapshot: Snapshot  # they alone, with the inputs that they had and the reference's result
-    comparison: Comparison
-
-
-class Divergence(_Found):
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class Divergence(Report):
     """Where two backends first disagree, and a small case that shows it."""
 
-    # Not a field of the tuple, so that code which unpacks one goes on working.
+    place: Place
+    """The first instruction whose value is wrong."""
+    instructions: tuple[Instruction, ...]
+    """Those that it takes together, ending with that one."""
+    snapshot: Snapshot
+    """They alone, with the inputs that they had and the reference's result."""
+    comparison: Comparison
     outputs: tuple[str, ...] = ()
     """The paths of the whole module's outputs that differ, where it has them."""
+    sides: tuple[str, str] = ("xla", "builtin")
+    """The names of the backend and of the reference."""
+
+    def _sections(self, top: int | None) -> Iterator[Section]:
+        instruction = self.place.instruction
+        where = instruction.locate()
+        line = f" ({where['file']}:{where['line']})" if "line" in where else ""
+        details = describe(self.place, self.instructions, outputs=self.outputs)
+        yield [
+            f"{' and '.join(self.sides)} first disagree at '{instruction.name}'{line}",
+            Lines(f"{details}\n{self.comparison}".split("\n")),
+        ]
+
+    def _data(self, top: int | None) -> Any:
+        names = [each.name for each in self.instructions]
+        found = {"instructions": names, "outputs": self.outputs, "comparison": self.comparison}
+        return self.place.to_json() | found
 
 
 class _Case(NamedTuple):
@@ -81,23 +101,16 @@ def bisect(
         if (inner := next(filter(search.fails, search.insides(case)), None)) is None:
             break
         case = inner
-    actual, expected = (
-        run(case.module, *case.arguments, backend=each, options=options)
-        for each in (backend, reference)
+    expected = run(case.module, *case.arguments, backend=reference, options=options)
+    culprits = _working(case.module.entry) or [case.module.entry.root]
+    return Divergence(
+        place=Place(search.original(case.module.entry.root), case.path),
+        instructions=tuple(dict.fromkeys(map(search.original, culprits))),
+        snapshot=Snapshot(case.module, case.arguments, expected),
+        comparison=judge.disagreement(case.module, case.arguments) or whole,
+        outputs=tuple(each.path for each in whole.outputs if each.mismatches and each.path),
+        sides=(backend_name(backend), backend_name(reference)),
     )
-    culprits = dict.fromkeys(
-        map(search.original, _working(case.module.entry) or [case.module.entry.root])
-    )
-    snapshot = Snapshot(case.module, case.arguments, expected)
-    found = Divergence(
-        Place(search.original(case.module.entry.root), case.path),
-        tuple(culprits),
-        snapshot,
-        compare(actual, snapshot, rtol=rtol, atol=atol),
-    )
-    wrong = (each for each in whole.outputs if each.mismatches and not each.rounding)
-    found.outputs = tuple(each.path for each in wrong if each.path)
-    return found
 
 
 class _Search:
@@ -227,6 +240,7 @@ class _Search:
     ) -> Iterator[tuple[Computation, tuple[Value, ...], int]]:
         """The iterations whose results differ, each from the reference's own state."""
         judge = self._judge
+        rtol = _SUSPECT if judge.rtol is None else judge.rtol
         try:
             condition, body = (
                 [
@@ -245,7 +259,7 @@ class _Search:
             if not goes_on:
                 return
             actual, expected = (each(state) for each in body)
-            if not compare(actual, expected, rtol=judge.rtol, atol=judge.atol).matches:
+            if not compare(actual, expected, rtol=rtol, atol=judge.atol).matches:
                 yield loop["body"], (state,), iteration
             state, iteration = expected, iteration + 1
 

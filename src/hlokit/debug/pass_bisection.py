@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from hlokit.analysis.sharding.counts import stated_partitions
 from hlokit.analysis.sharding.partitioning import is_whole
@@ -25,11 +26,13 @@ from hlokit.replay.comparison import Comparison
 from hlokit.replay.inputs import choose_inputs
 from hlokit.replay.running import run, run_devices
 from hlokit.replay.sharded import join_results, split_arguments
+from hlokit.reports import Lines, Report, Section
 
 _STEP = re.compile(r"(?:\d+\.)?(module_\d+)\..*?\.(\d{4,})\.(?:(.*)\.)?after_(.+?)\.before_.*")
 
 
-class FaultyPass(NamedTuple):
+@dataclasses.dataclass(frozen=True, repr=False)
+class FaultyPass(Report):
     """The XLA pass that first changes a module's answer, and the dumps on either side of it."""
 
     name: str
@@ -38,6 +41,28 @@ class FaultyPass(NamedTuple):
     after: Path
     comparison: Comparison
     skipped: tuple[Path, ...]  # dumps between the two that could not be run
+
+    def _sections(self, top: int | None) -> Iterator[Section]:
+        lines = [
+            f"  before  {self.before}",
+            *(f"  could not be run, so may hold the fault: {path}" for path in self.skipped),
+            f"  after   {self.after}",
+            *str(self.comparison).split("\n"),
+        ]
+        yield [
+            f"the answer changes after pass '{self.name}', in pipeline '{self.pipeline}'",
+            Lines(lines),
+        ]
+
+    def _data(self, top: int | None) -> Any:
+        return {
+            "pass": self.name,
+            "pipeline": self.pipeline,
+            "before": str(self.before),
+            "after": str(self.after),
+            "skipped": list(map(str, self.skipped)),
+            "comparison": self.comparison,
+        }
 
 
 def bisect_passes(

@@ -93,6 +93,13 @@ class ElementType(enum.Enum):
             raise HloError(f"values of {self} need ml_dtypes 0.7, and so Python 3.12 or later")
         return np.dtype(getattr(ml_dtypes, self.dtype_name, self.dtype_name))
 
+    @functools.cached_property
+    def step(self) -> float:
+        """The distance from 1 to the next value of a float or of a complex part; otherwise 0."""
+        import ml_dtypes
+
+        return float(ml_dtypes.finfo(self.dtype).eps) if self.is_inexact else 0.0
+
     @property
     def component(self) -> ElementType:
         """The type of the real and imaginary parts; for any other type, itself."""

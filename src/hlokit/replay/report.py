@@ -1,28 +1,40 @@
-"""Replaying a module and judging its result: the library's side of `hlo run`."""
+"""`ReplayReport`: a module's result, and the verdicts on it."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
 
-from hlokit.backends.interface import Backend, RunOptions
-from hlokit.errors import HloError
-from hlokit.formats.atomic import StrPath
-from hlokit.formats.sources import as_snapshot
+from hlokit.analysis.paths import paths_of
+from hlokit.errors import HloError, HloNote, HloWarning, shorten
+from hlokit.formats.text.literal_printer import LARGE, format_value
 from hlokit.ir.module import Module
-from hlokit.ir.snapshot import Snapshot
-from hlokit.ir.value import Value
-from hlokit.replay.comparison import Comparison
-from hlokit.replay.inputs import Inputs, choose_inputs, sized_for
-from hlokit.replay.oracle import OracleVerdict, emulating, judge
-from hlokit.replay.rounding import Rounding
-from hlokit.replay.timing import TimedRun, replay
+from hlokit.ir.value import Value, shape_of
+from hlokit.replay.comparison import Comparison, arrays_of, output_name
+from hlokit.replay.oracle import OracleVerdict
+from hlokit.replay.timing import TimedRun
+from hlokit.reports import Finding, Lines, Report, Section
+
+_LONGEST = 20_000  # characters about one comparison
 
 
-@dataclasses.dataclass(kw_only=True)
-class ReplayReport:
-    """What `replay_snapshot` found. A comparison that was not made is None."""
+class Remark(NamedTuple):
+    """What a command says beside a result, on standard error."""
+
+    said: HloError | HloWarning
+    verdict: str = ""  # of a fault, such as "NaN", "mismatch" or "error"
+    details: str = ""
+    is_harmless: bool = False  # it reaches no result
+    is_inherited: bool = False  # it came in with an argument
+
+    def __str__(self) -> str:
+        return f"{self.said}\n{self.details}".rstrip()
+
+
+@dataclasses.dataclass(kw_only=True, repr=False)
+class ReplayReport(Report):
+    """What `replay_snapshot` found. A comparison that was not asked for is None."""
 
     module: Module
     arguments: list[tuple[Value, ...]]  # of each device
@@ -33,75 +45,109 @@ class ReplayReport:
     reference: Comparison | None = None
     oracle: list[OracleVerdict] | None = None
     error: HloError | None = None  # what stopped the reference or the oracle
+    findings: list[Finding] = dataclasses.field(default_factory=list)
+    """Faults that the run itself showed, such as a result that is wrongly declared replicated."""
+    is_flushed: bool = False
+    """Whether it took flushing subnormals, as the recording platform does, to match the record."""
+    full: bool = False
+    """Whether its text and JSON have all of a large array."""
 
     @property
-    def ok(self) -> bool:
-        """Whether every comparison that was asked for was made, and matched."""
-        made = filter(None, (self.recorded, self.reference))
-        return self.error is None and all(each.matches for each in made)
+    def ok(self) -> bool | None:
+        """Whether every comparison that was asked for was made and matched, with no finding.
+        None for a recorded call that has no result to check."""
+        made = [each for each in (self.recorded, self.reference) if each]
+        if self.error or self.findings or not all(each.matches for each in made):
+            return False
+        return True if made or self.origin != "snapshot" else None
 
+    @property
+    def _sides(self) -> tuple[str, str]:
+        other = self.reference_run.backend if self.reference_run else "the recorded result"
+        return self.run.backend, other
 
-def replay_snapshot(
-    source: Snapshot | Module | StrPath,
-    *,
-    inputs: StrPath | Sequence[StrPath] | Inputs = (),
-    backend: str | Backend = "builtin",
-    reference: str | Backend | None = None,
-    oracle: Literal["f64"] | None = None,
-    rtol: float | None = None,
-    atol: float | None = None,
-    runs: int = 1,
-    options: RunOptions | None = None,
-    emulate: Literal["tpu", "tf32"] | None = None,
-) -> ReplayReport:
-    """Runs a snapshot, a module or a file as `hlo run` does, and compares the result.
+    def nearer(self, verdict: OracleVerdict) -> str:
+        """The name of the side that is nearer the run in f64."""
+        return dict(zip(("backend", "reference"), self._sides)).get(verdict.nearer, "neither")
 
-    The arguments come from the array files `inputs`, or else the snapshot, or else are fake. The
-    result is compared with the recorded one, and with that of the backend `reference`. Unless a
-    tolerance is given, a difference that rounding explains is marked so, and counts as a match.
-    `oracle` says whether the result or the reference's is nearer a run in f64, or with no
-    reference, the result or the recorded one. Only `backend` rounds its products as `emulate` says,
-    and gets the observer and the outfeed of `options`. An error in its run is raised; a later one
-    is kept in the report.
-    """
-    if runs < 1:
-        raise HloError("there must be at least one run")
-    if oracle and oracle != "f64":
-        raise HloError("the only oracle is 'f64'")
-    snapshot, options = as_snapshot(source), options or RunOptions()
-    if not isinstance(inputs, Inputs):
-        snapshot = sized_for(snapshot, inputs)
-        inputs = choose_inputs(
-            snapshot,
-            inputs,
-            seed=options.seed,
-            max_memory=options.max_memory,
-            timeout=options.timeout,
-        )
-    module = snapshot.module
-    recorded = snapshot.result if inputs.origin in ("snapshot", "none") else None
-    if oracle and not reference and recorded is None:
-        raise HloError(
-            "the oracle needs a reference, or a result that was recorded with these arguments",
-            file=module.source.file,
-        )
-    emulated = emulating(module, emulate, options)
-    ours = replay(emulated, inputs, backend, options, runs)
-    report = ReplayReport(module=module, arguments=inputs.devices, origin=inputs.origin, run=ours)
-    options = dataclasses.replace(options, observer=None, outfeed=None)
-    rounding = Rounding(module, inputs, options, emulated)
-    if recorded is not None:
-        report.recorded = rounding.compare(ours.results[0], recorded, rtol=rtol, atol=atol)
-    other, comparison = recorded, report.recorded
-    try:
-        if reference:
-            report.reference_run = replay(module, inputs, reference, options, runs)
-            other = report.reference_run.results
-            comparison = rounding.compare(ours.results, other, rtol=rtol, atol=atol)
-            report.reference = comparison
-        if oracle and comparison and not comparison.problem:
-            verdicts = zip(judge(ours.results, other, rounding.truth), comparison.outputs)
-            report.oracle = [each._replace(path=output.path) for each, output in verdicts]
-    except HloError as error:
-        report.error = error
-    return report
+    def lines(self, with_values: bool = True) -> Iterator[str]:
+        """What the command prints on standard output: the result, or how two backends compare."""
+        backend, other = self._sides
+        if comparison := self.reference:
+            yield comparison.problem or "\n".join(map(str, comparison.outputs))
+        elif with_values:
+            for device, result in enumerate(self.run.results):
+                label = f"device {device}: " if len(self.run.results) > 1 else ""
+                yield label + format_value(result, full=self.full)
+        for each in self.oracle or ():
+            yield (
+                f"{output_name(each.output, each.path)}: {self.nearer(each)} is nearer the f64 "
+                f"result (relative error {each.error:.2g} on {backend}, "
+                f"{each.reference_error:.2g} {'on' if comparison else 'in'} {other})"
+            )
+        if comparison and comparison.verdict != "unjudged":
+            verdict = f"agree{comparison.caveats}" if comparison.matches else "DISAGREE"
+            yield f"{backend} and {other} {verdict}"
+
+    def remarks(self) -> Iterator[Remark]:
+        """What the command prints on standard error: timings, the verdict on a recorded result,
+        and faults."""
+        file = self.module.source.file
+        for each in filter(None, (self.run, self.reference_run)):
+            if len(each.run_seconds) > 1 or each.backend == "xla":
+                yield Remark(HloNote(str(each)))
+        for finding in self.findings:
+            details = str(finding).partition("\n")[2]
+            yield Remark(HloError(finding.message, file=file), finding.rule, details)
+        if self.is_flushed:
+            yield Remark(HloNote("subnormal numbers are flushed to zero, as when it was recorded"))
+        if (recorded := self.recorded) and recorded.matches:
+            note = HloNote(f"the result matches the recorded one{recorded.caveats}")
+            yield Remark(note, details="\n".join(recorded.noisy_outputs()))
+        elif recorded and recorded.verdict == "mismatch":
+            error = HloError("the result differs from the recorded one", file=file)
+            yield Remark(error, "mismatch", shorten(str(recorded), _LONGEST))
+        elif self.ok is None:
+            yield Remark(HloNote("the snapshot has no result, so this one is not checked"))
+        for comparison in filter(None, (self.recorded, self.reference)):
+            if comparison.verdict == "unjudged":
+                message = f"the result could not be judged: {comparison.unchecked}"
+                yield Remark(HloError(message, file=file), "not judged")
+        if self.error:
+            yield Remark(self.error, "error")
+
+    def disagreement(self) -> Remark | None:
+        """For a summary, which leaves out the `lines` that tell of it."""
+        if not self.reference or self.reference.verdict != "mismatch":
+            return None
+        error = HloError(" and ".join(self._sides) + " disagree", file=self.module.source.file)
+        return Remark(error, "mismatch", shorten(str(self.reference), _LONGEST))
+
+    def _sections(self, top: int | None) -> Iterator[Section]:
+        yield Lines("\n".join([*self.lines(), *map(str, self.remarks())]).split("\n"))
+
+    def _data(self, top: int | None) -> Any:
+        outputs = [
+            {
+                "device": device,
+                "path": path,
+                "shape": str(shape_of(array)),
+                "values": array if self.full or array.size <= LARGE else None,
+            }
+            for device, result in enumerate(self.run.results)
+            for array, path in zip(arrays_of(result), paths_of(self.module).outputs)
+        ]
+        oracle = [{**each._asdict(), "nearer": each.nearer} for each in self.oracle or ()]
+        made = {"recorded": self.recorded, "reference": self.reference, "oracle": oracle or None}
+        return {
+            "file": self.module.source.file,
+            "module": self.module.name,
+            "ok": self.ok,
+            "error": self.error and self.error.message,
+            "inputs": self.origin,
+            "compile_seconds": self.run.compile_seconds,
+            "run_seconds": self.run.run_seconds,
+            "outputs": outputs,
+            "findings": self.findings,
+            **{key: value for key, value in made.items() if value is not None},
+        }

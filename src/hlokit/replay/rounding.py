@@ -1,12 +1,7 @@
-"""Whether rounding explains a difference between two results of one module.
+"""The judge: whether rounding explains a difference between two results of one module.
 
-How much a module's outputs suffer from rounding is measured, as the distance between the builtin
-engine's result and a run in f64. One such sample can be small by luck, so more are taken where it
-does not suffice. Each has slightly different arguments, and therefore rounds differently. They also
-take the liberties that other backends take.
-
-Some elements jump, as Adam's first update does where a gradient near zero changes its sign. That is
-too rare to count on in a sample, so the last samples round more coarsely. Only their jumps count.
+The module is run again with random errors wherever it rounds, and each element is held against what
+those runs do to it. The runs stop as soon as all is explained, so a healthy result needs few.
 """
 
 from __future__ import annotations
@@ -15,188 +10,245 @@ import dataclasses
 import functools
 import itertools
 import math
-import time
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
-import ml_dtypes
 import numpy as np
 
 from hlokit.analysis.paths import paths_of
-from hlokit.backends.interface import RunOptions
+from hlokit.analysis.platforms import Platform, platform_named
+from hlokit.backends.interface import Backend, RunOptions
+from hlokit.custom_calls.functions import supplied_targets
 from hlokit.errors import HloError
 from hlokit.ir.module import Module
-from hlokit.ir.value import Array, Value, map_arrays, shape_of
+from hlokit.ir.value import Array, Value, shape_of
 from hlokit.replay.comparison import (
     Comparison,
     OutputComparison,
     arrays_of,
-    compare,
-    mismatched,
-    typical,
-    widen,
+    compare_arrays,
+    difference,
+    same,
+    worst_at,
 )
 from hlokit.replay.inputs import Inputs
-from hlokit.replay.loosening import loosen
-from hlokit.replay.oracle import norm, run_converted, run_widened, settled_copy
+from hlokit.replay.oracle import settled_copy
+from hlokit.replay.shaking import Shaker
+from hlokit.replay.spread import Spread
+from hlokit.replay.timing import TimedRun, replay
 
-_SAMPLES = 6
-_SLACK = 4  # how much more than the builtin engine another backend may suffer from rounding
-_COARSE_SAMPLES = 3
-_JUMP = 16  # times the median error
-_HOPELESS = 1000  # no further sample will be this many times larger, over `_MANY` elements
-_MANY = 16
-_LEAST_SECONDS = 60
-
-
-class _Sample(NamedTuple):
-    rounded: list[Array]
-    truth: list[Array]
-    is_coarse: bool
+SELF = "a backend was compared with itself"
+_FINE = 1e-6  # a step under this is f32's or f64's
+_SEEDS = 12  # so that few elements, even of coin flips, come out the same with all
+_NEARLY_ALL = 0.75  # of a result that is all noise, some elements look right by luck
+_FEW_ULPS = 4  # of f32 or f64, which need no run to explain them
+_PATIENCE = 12  # runs that explain nothing more, before a difference is a fault
+_MOST_RUNS = 96
+_QUIET_RUNS = 6  # after which the errors grow, to find the elements that seldom jump
+_LOUDER = 1.8
+_LEAST_SECONDS = 10
 
 
 class Rounding:
-    """`rounded` is the module whose rounding counts, if that is an emulating copy of `module`."""
+    """Judges results that `module` gave for `inputs`.
+
+    `hardware` is how either side rounded its products, as `emulate_products` takes it. `plain` is
+    the builtin engine's run, if the caller has it.
+    """
 
     def __init__(
-        self, module: Module, inputs: Inputs, options: RunOptions, rounded: Module | None = None
+        self,
+        module: Module,
+        inputs: Inputs,
+        options: RunOptions,
+        hardware: str | None = None,
+        plain: TimedRun | None = None,
     ) -> None:
-        self._module, self._inputs, self._options = module, inputs, options
-        self._rounded = rounded or module
-
-    @functools.cached_property
-    def truth(self) -> list[Value]:
-        return run_widened(self._module, self._inputs, self._options)
+        self._module, self._inputs, self._hardware = module, inputs, hardware
+        self._options = dataclasses.replace(options, observer=None, outfeed=None, on_finding=None)
+        self._plain = plain
 
     def compare(
-        self, actual: Value, expected: Value, *, rtol: float | None, atol: float | None
+        self,
+        actual: Value,
+        expected: Value,
+        rtol: float | None = None,
+        atol: float | None = None,
     ) -> Comparison:
-        """As `compare`, with paths and with `rounding` set. Given tolerances are final."""
-        comparison = compare(actual, expected, rtol=rtol, atol=atol)
-        paths = itertools.cycle(paths_of(self._module).outputs)  # devices follow one another
-        outputs = [each._replace(path=path) for each, path in zip(comparison.outputs, paths)]
-        if rtol is None and atol is None and not comparison.matches and not comparison.problem:
-            with np.errstate(all="ignore"):
-                for at in self._explained(outputs, arrays_of(actual), arrays_of(expected)):
-                    outputs[at] = outputs[at]._replace(rounding=True)
-        return comparison._replace(outputs=tuple(outputs or comparison.outputs))
-
-    def _explained(
-        self, outputs: list[OutputComparison], actual: list[Array], expected: list[Array]
-    ) -> Iterator[int]:
-        differences = {
-            each.output: _Difference(each, *pair)
-            for each, *pair in zip(outputs, actual, expected)
-            if each.mismatches and each.absolute and math.isfinite(each.absolute.error)
-        }
-        samples = self._samples()
-        while differences and (sample := next(samples, None)):
-            for at, difference in list(differences.items()):
-                difference.add(sample.rounded[at], sample.truth[at], sample.is_coarse)
-                if is_explained := difference.excess() <= 1:
-                    yield at
-                if is_explained or difference.is_hopeless():
-                    del differences[at]
-
-    def _samples(self) -> Iterator[_Sample]:
-        """They end early if a run fails."""
-        if not (step := _coarsest_step(self._rounded)):
-            return
-        options, random = self._options, np.random.default_rng(0)
-
-        def nudged(array: Array) -> Array:
-            if not shape_of(array).element_type.is_inexact:
-                return array
-            factors = random.uniform(1 - step, 1 + step, array.shape)
-            moved = np.asarray(array * factors).astype(array.dtype)
-            return np.where(np.isfinite(moved), moved, array)
-
+        """The verdict. If a tolerance is given, the tolerances alone decide, as in `compare`."""
+        ours, theirs = arrays_of(actual), arrays_of(expected)
+        is_given = rtol is not None or atol is not None
+        tolerances = (rtol, atol) if is_given else (0, 0)
+        comparison = compare_arrays(ours, theirs, paths_of(self._module).outputs, *tolerances)
+        floats = [e for e, x in zip(comparison.outputs, theirs) if shape_of(x).element_type.step]
+        if 0 < sum(each.unjudged for each in floats) == sum(each.size for each in floats):
+            return dataclasses.replace(comparison, unchecked="every float is NaN on both sides")
+        if comparison.problem or comparison.matches:
+            return comparison
         try:
-            start = time.perf_counter()
-            rounded = run_converted(self._rounded, self._inputs, options)
-            # In f64, or from other arguments, a loop may never meet its condition.
-            patience = _LEAST_SECONDS + 100 * (time.perf_counter() - start)
-            options = dataclasses.replace(options, timeout=options.timeout or patience)
-            if "truth" not in vars(self):
-                self.truth = run_widened(self._module, self._inputs, options)
-            yield _Sample(arrays_of(rounded), arrays_of(self.truth), False)
-            for is_coarse, count in ((False, _SAMPLES - 1), (True, _COARSE_SAMPLES)):
-                loosen(module := settled_copy(self._rounded, options), coarse=is_coarse)
-                for _ in range(count):
-                    devices = [map_arrays(nudged, tuple(each)) for each in self._inputs.devices]
-                    inputs = self._inputs._replace(devices=devices)
-                    rounded = run_converted(module, inputs, options)
-                    truth = run_widened(self._module, inputs, options)
-                    yield _Sample(arrays_of(rounded), arrays_of(truth), is_coarse)
-        except HloError:
+            with np.errstate(all="ignore"):
+                comparison, ours = self._without_chance(comparison, ours, theirs, tolerances)
+                if is_given or comparison.unchecked:
+                    return comparison
+                return self._judged(comparison.outputs, ours, theirs)
+        except (HloError, MemoryError) as error:
+            reason = error.message if isinstance(error, HloError) else "out of memory"
+        outputs = tuple(map(_without_judge, comparison.outputs, ours, theirs))
+        return Comparison(outputs, unchecked=f"a run to measure rounding failed: {reason}")
+
+    def tolerances(self, actual: Value, expected: Value, verdict: Comparison) -> list[Array]:
+        """How far each element may be from `expected`, for a script that has no judge to ask.
+
+        They pass what the `verdict` on `actual` passed, and fail what it failed.
+        """
+        pairs = list(zip(arrays_of(actual), arrays_of(expected)))
+        spreads = [self._spread(at, *pair) for at, pair in enumerate(pairs)]
+        with np.errstate(all="ignore"):
+            for sample, louder in itertools.islice(self._samples(only_sums=False), _PATIENCE):
+                for spread, array in zip(spreads, sample):
+                    spread.add(array, louder)
+            return [spread.tolerance(output) for spread, output in zip(spreads, verdict.outputs)]
+
+    def _without_chance(
+        self,
+        comparison: Comparison,
+        ours: list[Array],
+        theirs: list[Array],
+        tolerances: tuple[float | None, float | None],
+    ) -> tuple[Comparison, list[Array]]:
+        """Sets aside the elements that hang on the seed, as those of `rng` and of stubs do."""
+        opcodes = {each.opcode for each in self._module.instructions()}
+        is_stubbed = self._options.stub_custom_calls and "custom-call" in opcodes
+        if not (is_stubbed or opcodes & {"rng", "rng-get-and-update-state"}):
+            return comparison, ours
+        copy, first = settled_copy(self._module, self._options), arrays_of(self._run.results)
+        drawn = [np.zeros(each.shape, bool) for each in ours]
+        for seed in range(1, _SEEDS + 1):
+            for mask, one, other in zip(drawn, first, self._rerun(copy, seed)):
+                is_alike = one.shape == other.shape == mask.shape
+                mask |= ~same(one, other) if is_alike else True
+        ours = [np.where(mask, e, a) for mask, a, e in zip(drawn, ours, theirs)]
+        paths = [each.path for each in comparison.outputs]
+        outputs = tuple(
+            each._replace(unjudged=min(each.unjudged + int(mask.sum()), each.size))
+            for each, mask in zip(compare_arrays(ours, theirs, paths, *tolerances).outputs, drawn)
+        )
+        cause = "stubbed custom calls" if is_stubbed else "random numbers"
+        unchecked = f"it hangs on {cause}" if _is_lost(outputs) else None
+        return Comparison(outputs, unchecked=unchecked), ours
+
+    def _judged(
+        self, outputs: Sequence[OutputComparison], ours: list[Array], theirs: list[Array]
+    ) -> Comparison:
+        judged = list(map(_without_runs, outputs, theirs))
+        differing = [at for at, each in enumerate(judged) if each.mismatches and self._step]
+        spreads = {at: self._spread(at, ours[at], theirs[at]) for at in differing}
+        # Where many digits are lost, it takes more runs to tell whether any are left.
+        lost = sum(spread.lost * judged[at].size for at, spread in spreads.items())
+        self._explain(spreads, _QUIET_RUNS if 5 * lost > sum(x.size for x in judged) else 1)
+        for at, spread in spreads.items():
+            if (wrong := spread.wrong()).size:
+                first = worst_at(ours[at], theirs[at], wrong[0])
+                judged[at] = judged[at]._replace(mismatches=wrong.size, first=first)
+            elif pattern := spread.pattern():
+                judged[at] = judged[at]._replace(pattern=pattern)
+            else:
+                judged[at] = _explained(judged[at], judged[at].unjudged + spread.unjudged())
+        if spreads and _is_lost(judged) and all(each.is_scattered() for each in spreads.values()):
+            return Comparison(tuple(judged), unchecked="rounding leaves it no right digit")
+        return Comparison(tuple(judged))
+
+    def _explain(self, spreads: dict[int, Spread], least_runs: int) -> None:
+        """Takes runs until every difference is explained, or more of them are unlikely to help."""
+        pending = dict(spreads)
+        for only_sums in (True, False):
+            left, idle = math.inf, 0
+            for sample, louder in self._samples(only_sums) if pending else ():
+                for at, spread in list(pending.items()):
+                    spread.add(sample[at], louder)
+                    if spread.runs >= least_runs and spread.is_settled():
+                        del pending[at]
+                del sample
+                count = sum(each.suspects.size for each in pending.values())
+                is_progress = count < left * (0.4 if only_sums else 0.75)
+                left, idle = (count, 0) if is_progress else (left, idle + 1)
+                # Where many elements jump, the last of them do so only in a rare run.
+                jumps = sum(each.late for each in spreads.values())
+                patience = _PATIENCE + 4 * math.log2(max(jumps / (count or 1), 1))
+                if not pending or idle > (0 if only_sums else patience):
+                    break
+
+    def _samples(self, only_sums: bool) -> Iterator[tuple[list[Array], float]]:
+        """Each with how much louder than usual its errors were."""
+        supplied = supplied_targets(self._options.custom_calls)
+        copy = settled_copy(self._module, self._options)
+        shaker = Shaker(copy, supplied, self._hardware, only_sums=only_sums)
+        if only_sums and not shaker.rounds:
             return
+        for number in range(_MOST_RUNS):
+            seed = 2 * number + only_sums
+            shaker.reseed(seed, louder := _LOUDER if number >= _QUIET_RUNS else 1)
+            yield self._rerun(copy, 0), louder
+
+    def _rerun(self, module: Module, later_seed: int) -> list[Array]:
+        # With other errors, a loop may never meet its condition.
+        seconds = self._run.compile_seconds + self._run.run_seconds[0]
+        options = dataclasses.replace(
+            self._options,
+            seed=self._options.seed + later_seed,
+            timeout=self._options.timeout or _LEAST_SECONDS + 200 * seconds,
+        )
+        return arrays_of(replay(module, self._inputs, "builtin", options).results)
+
+    def _spread(self, at: int, actual: Array, expected: Array) -> Spread:
+        # The errors of f32 are so small that a wide margin for luck hides no fault that matters.
+        most_luck = 2048 if self._step < _FINE and not self._hardware else 4
+        return Spread(actual, expected, arrays_of(self._run.results)[at], most_luck)
+
+    @functools.cached_property
+    def _run(self) -> TimedRun:
+        return self._plain or replay(self._module, self._inputs, "builtin", self._options)
+
+    @functools.cached_property
+    def _step(self) -> float:
+        """The coarsest among the module's floats, or 0 if it has none."""
+        shapes = {each.shape for each in self._module.instructions()}
+        types = {leaf.element_type for shape in shapes for _, leaf in shape.leaves()}
+        return max(each.step for each in types)
 
 
-class _Difference:
-    """That of one output, held against the largest rounding errors seen so far."""
-
-    def __init__(self, output: OutputComparison, actual: Array, expected: Array) -> None:
-        self._shape = actual.shape
-        self._wrong = mismatched(actual, expected, output.rtol, output.atol).ravel()
-        self._gap = _finite(widen(actual) - widen(expected))
-        self._noise = np.zeros(actual.size)
-        self._scale: Array | None = None
-        self._drift = self._allowed_drift = 0.0
-
-    def add(self, rounded: Array, truth: Array, is_coarse: bool) -> None:
-        if not rounded.shape == truth.shape == self._shape:
-            return
-        error, truth = _finite(widen(rounded) - widen(truth)), _finite(widen(truth))
-        if self._scale is None:
-            # Errors count by their element's size, or those of large ones would excuse any other.
-            size = np.maximum(np.abs(truth), np.abs(truth + error))
-            self._scale = size + (typical(size) or 1)
-            self._gap /= self._scale
-            self._drift = _drift(self._gap, truth / self._scale)
-        error, truth = error / self._scale, truth / self._scale
-        noise = np.abs(error)
-        if is_coarse:
-            noise[noise < _JUMP * typical(noise)] = 0
-            # In a small output, one element that changes its sign looks like a wrong factor.
-            self._allowed_drift = max(self._allowed_drift, _drift(error * (noise > 0), truth))
-        elif norm(error) > norm(truth):  # it is all noise, so there is nothing to scale
-            self._allowed_drift = math.inf
-        else:
-            by_chance = norm(error * truth) / (norm(truth) ** 2 or 1)
-            self._allowed_drift = max(self._allowed_drift, _drift(error, truth), by_chance)
-        np.maximum(self._noise, noise, out=self._noise)
-
-    def excess(self) -> float:
-        """How many times larger the difference is than rounding allows."""
-        # Rounding hits other elements in each run, so the k-th largest is held against the k-th.
-        mismatches = np.sort(np.abs(self._gap[self._wrong]))
-        by_size = np.max(mismatches / np.sort(self._noise)[-mismatches.size :])
-        # Rounding errors point every way, but those of a wrong factor all point one way.
-        by_drift = self._drift / self._allowed_drift if self._allowed_drift else 0.0
-        return float(max(by_size, by_drift)) / _SLACK
-
-    def is_hopeless(self) -> bool:
-        """Whether most elements are far beyond any noise that has been seen."""
-        largest = self._noise.max()
-        is_known = largest > 0 and self._noise.size >= _MANY
-        return bool(is_known and np.median(np.abs(self._gap)) > _HOPELESS * largest)
+def platform_of(backend: str | Backend) -> Platform | None:
+    return platform_named(getattr(backend, "platform", None))
 
 
-def _drift(errors: Array, values: Array) -> float:
-    """The factor by which the errors scale the values."""
-    return float(abs(np.vdot(values, errors)) / (abs(np.vdot(values, values)) or 1))
+def coarsest_products(
+    platforms: Iterable[Platform | None], emulate: str | None = None
+) -> str | None:
+    """The mode of `emulate_products` that covers all of them."""
+    modes = {emulate, *(each.emulate for each in platforms if each)}
+    return next((each for each in ("tpu", "tf32") if each in modes), None)
 
 
-def _finite(array: Array) -> Array:
-    return np.where(np.isfinite(array), array, 0).ravel()
+def _is_lost(outputs: Sequence[OutputComparison]) -> bool:
+    return sum(each.unjudged for each in outputs) >= _NEARLY_ALL * sum(
+        each.size for each in outputs
+    )
 
 
-def _coarsest_step(module: Module) -> float:
-    """By how much arguments must move for their rounding to change: 0 if there are no floats."""
-    shapes = {each.shape for each in module.instructions()}
-    types = {leaf.element_type for shape in shapes for _, leaf in shape.leaves()}
-    inexact = (each for each in types if each.is_inexact)
-    steps = [max(float(ml_dtypes.finfo(each.dtype).eps), 2.0**-23) for each in inexact]
-    if any(each.opcode == "reduce-precision" for each in module.instructions()):
-        steps.append(1.0)
-    return min(max(steps, default=0.0), 2.0**-7)  # between a step of f32 and one of bf16
+def _explained(output: OutputComparison, unjudged: int) -> OutputComparison:
+    return output._replace(mismatches=0, first=None, rounding=True, unjudged=unjudged)
+
+
+def _without_runs(output: OutputComparison, expected: Array) -> OutputComparison:
+    is_fine = 0 < shape_of(expected).element_type.step < _FINE
+    is_near = is_fine and output.ulp and output.ulp.error <= _FEW_ULPS
+    return _explained(output, output.unjudged) if is_near else output
+
+
+def _without_judge(output: OutputComparison, actual: Array, expected: Array) -> OutputComparison:
+    """Only a NaN or an infinity on one side is then known to be wrong."""
+    wrong = np.flatnonzero(~np.isfinite(difference(actual.ravel(), expected.ravel())))
+    return output._replace(
+        mismatches=wrong.size,
+        first=worst_at(actual, expected, wrong[0]) if wrong.size else None,
+        unjudged=output.unjudged + output.mismatches - wrong.size,
+    )

@@ -187,6 +187,12 @@ def backend_named(
     return backend
 
 
+def backend_name(backend: str | Backend) -> str:
+    """Of one that is made already, its class's name without "Backend"."""
+    name = backend if isinstance(backend, str) else type(backend).__name__
+    return name.removesuffix("Backend").lower() or name
+
+
 def argument_checker(module: Module) -> Callable[[Sequence[Value]], tuple[Value, ...]]:
     entry = module.entry
     parameters = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 import time
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from hlokit.ir.module import Module
 from hlokit.ir.value import Value
 from hlokit.replay import running
 from hlokit.replay.inputs import Inputs
+from hlokit.units import format_seconds
 
 
 class TimedRun(NamedTuple):
@@ -18,6 +20,17 @@ class TimedRun(NamedTuple):
     results: list[Value]  # of each device, from the last run
     compile_seconds: float
     run_seconds: list[float]
+    backend: str = "builtin"  # its name
+
+    def __str__(self) -> str:
+        first, *later = times = self.run_seconds
+        text = f"{self.backend}: compile {format_seconds(self.compile_seconds)}, "
+        if not later:
+            return f"{text}run {format_seconds(first)}"
+        return (
+            f"{text}{len(times)} runs: first {format_seconds(first)}, "
+            f"best {format_seconds(min(times))}, median {format_seconds(statistics.median(times))}"
+        )
 
 
 def replay(
@@ -33,7 +46,7 @@ def replay(
         start = time.perf_counter()
         results = executable(inputs.devices)
         run_seconds.append(time.perf_counter() - start)
-    return TimedRun(results, compile_seconds, run_seconds)
+    return TimedRun(results, compile_seconds, run_seconds, running.backend_name(backend))
 
 
 def _compile(

@@ -75,3 +75,16 @@ class ListReport(Report, list[Row]):
 
     def _data(self, top: int | None) -> Any:
         return self[:top]
+
+
+class Sections(Report):
+    """A part of another report, for a command that prints the parts to different streams."""
+
+    def __init__(self, sections: Iterable[Section]) -> None:
+        self._parts = list(sections)
+
+    def _sections(self, top: int | None) -> Iterable[Section]:
+        return self._parts
+
+    def _data(self, top: int | None) -> Any:
+        return str(self)

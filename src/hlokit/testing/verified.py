@@ -104,10 +104,11 @@ class VerifiedModules:
         options: RunOptions | None = None,
     ) -> None:
         """Fails unless two modules give the same result, by default on a snapshot's arguments or
-        else fake ones."""
+        else fake ones. They may differ as far as the rounding in `expected` explains."""
         from hlokit.fake_data.arguments import fake_arguments
-        from hlokit.replay.comparison import compare
-        from hlokit.replay.running import run, unpack
+        from hlokit.replay.inputs import Inputs
+        from hlokit.replay.rounding import Rounding, coarsest_products, platform_of
+        from hlokit.replay.running import argument_checker, run, unpack
 
         (first, own), (second, recorded) = (
             unpack(
@@ -120,9 +121,12 @@ class VerifiedModules:
         results = [
             run(each, *arguments, backend=backend, options=options) for each in (first, second)
         ]
-        named = (Snapshot(each, result=result) for each, result in zip((first, second), results))
-        if not (comparison := compare(*named, rtol=rtol, atol=atol)).matches:
-            raise AssertionError(f"'{first.name}' and '{second.name}' differ:\n{comparison}")
+        inputs = Inputs([argument_checker(second)(arguments)], "snapshot")
+        hardware = coarsest_products([platform_of(backend)])
+        rounding = Rounding(second, inputs, options or RunOptions(), hardware)
+        if not (comparison := rounding.compare(results[0], results[1], rtol, atol)).matches:
+            verb = "differ" if comparison.verdict == "mismatch" else "may differ"
+            raise AssertionError(f"'{first.name}' and '{second.name}' {verb}:\n{comparison}")
 
     def verify_modules(self) -> None:
         """Fails if any module that was handed out is broken. It is called when the test ends."""

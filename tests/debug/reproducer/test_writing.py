@@ -121,7 +121,7 @@ def test_rounding_is_no_mismatch(tmp_path):
     case = capture(lambda x: (x * x).mean(1) - x.mean(1) ** 2, x + 200)
     (output,) = write_reproducer(case, script := tmp_path / "repro.py").outputs
     assert output.rounding and execute(script)[0] == 0
-    assert data_of(script)["OUTPUTS"][0][2] < 0.2
+    assert data_of(script)["OUTPUTS"][0][2].max() < 0.3  # of variances near 1
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def _rng_state(context: Context, instruction: Instruction) -> Action:
     shape = instruction.shape
 
     def advance(device: Device) -> Value:
-        state = (_FIRST_RNG_STATE + device.rng_steps) % 2**128
+        state = (_FIRST_RNG_STATE + (device.run.options.seed << 64) + device.rng_steps) % 2**128
         device.rng_steps += instruction["delta"]
         words = np.frombuffer(state.to_bytes(16, "little"), shape.element_type.dtype)
         return np.resize(words, shape.dimensions)

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from hlokit.debug.reduction.case import freeze_arguments
 from hlokit.debug.reduction.interest import ShellTest, crashes, disagrees, makes_nan
 from hlokit.debug.reduction.search import Progress, reduce
 from hlokit.debug.reproducer.writing import write_reproducer
-from hlokit.errors import HloError
+from hlokit.errors import HloError, UsageError
 from hlokit.fake_data.arguments import with_fake_constants
 from hlokit.formats.atomic import StrPath, unused_name
 from hlokit.formats.overwriting import refuse_overwriting
@@ -24,14 +24,15 @@ from hlokit.formats.sources import as_snapshot
 from hlokit.ir.module import Module
 from hlokit.ir.snapshot import Snapshot
 from hlokit.replay.comparison import Comparison
+from hlokit.reports import Report, Section
 from hlokit.verifier import verify
 
 _SPARE_SECONDS = 3
 _VALUES_TIMEOUT = 60.0  # for the runs that supply the values of what is cut away
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Reduction:
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class Reduction(Report):
     """The smallest case that `reduce_to_file` found, and how many tests that took."""
 
     best: Snapshot
@@ -40,6 +41,17 @@ class Reduction:
     tests: int
     trial: Comparison | None = None
     """Where the output is a script, what `write_reproducer` returned."""
+    output: str = ""
+
+    def _sections(self, top: int | None) -> Iterator[Section]:
+        yield (
+            f"reduced {self.original_instructions} instructions to {self.instructions} "
+            f"in {self.tests} tests: {self.output}"
+        )
+
+    def _data(self, top: int | None) -> Any:
+        keys = ("output", "original_instructions", "instructions", "tests")
+        return {key: getattr(self, key) for key in keys}
 
 
 def reduce_to_file(
@@ -67,7 +79,7 @@ def reduce_to_file(
     by `write_reproducer`, once the search ends or is interrupted.
     """
     if (test is not None) + (crash is not None) + disagree + nan != 1:
-        raise HloError("give one of test, crash, disagree and nan")
+        raise UsageError("give one of --test, --crash, --disagree and --nan")
     original, options = as_snapshot(source), options or RunOptions()
     module, arguments = original.module, original.arguments or None
     refuse_overwriting(output, module.source.file, "what is cut away")
@@ -137,6 +149,7 @@ def reduce_to_file(
         instructions=last.instructions,
         tests=last.tests,
         trial=script_of(best),
+        output=os.fspath(output),
     )
 
 

@@ -38,7 +38,7 @@ failed = False
 for actual, (name, rtol, atol, expected) in zip(results, OUTPUTS, strict=True):
     actual = np.asarray(actual)
     same = actual == expected
-    if jax.dtypes.issubdtype(actual.dtype, np.inexact):
+    if rtol or np.any(atol) or jax.dtypes.issubdtype(actual.dtype, np.inexact):
         same = np.isclose(actual.astype(complex), expected.astype(complex), rtol, atol, True)
     print(f"{{name}}: {{np.sum(~same)}} of {{same.size}} differ")
     if not same.all():
@@ -70,7 +70,7 @@ results = [
 class Output(NamedTuple):
     name: str
     rtol: float
-    atol: float
+    atol: float | Array
     expected: Array
 
 
@@ -96,7 +96,7 @@ def render(
     rows += (f"    {arrays.code(each)},{f'  # {path!a}' if path else ''}" for path, each in inputs)
     rows += ["]", "OUTPUTS = [  # name, rtol, atol, expected"]
     rows += (
-        f"    ({name!a}, {rtol!r}, {atol!r}, {arrays.code(expected)}),"
+        f"    ({name!a}, {rtol!r}, {arrays.code(atol)}, {arrays.code(expected)}),"
         for name, rtol, atol, expected in outputs
     )
     rows.append("]")
@@ -144,7 +144,9 @@ class _Arrays:
         self._least_stored = min(sizes[np.cumsum(sizes) > _MOST_INLINE], default=math.inf)
         self.stored: dict[str, Array] = {}
 
-    def code(self, array: Array) -> str:
+    def code(self, array: Array | float) -> str:
+        if not isinstance(array, np.ndarray):
+            return repr(float(array))
         if array.size < self._least_stored and (written := _written_out(array)):
             return written
         key = f"array{len(self.stored)}"

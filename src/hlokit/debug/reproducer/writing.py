@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hlokit.analysis.paths import parameter_paths
 from hlokit.backends.interface import Backend, RunOptions
 from hlokit.backends.xla.backend import XlaBackend, partitions_of, refuse_what_xla_cannot_do
@@ -28,16 +30,17 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module, set_output_paths
 from hlokit.ir.shardy import uses_shardy
 from hlokit.ir.snapshot import Snapshot
-from hlokit.ir.value import Value
+from hlokit.ir.value import Array, Value, shape_of
 from hlokit.isolation import require_jaxlib
 from hlokit.passes.strip_metadata import strip_metadata
-from hlokit.replay.comparison import Comparison, OutputComparison, arrays_of, output_name
+from hlokit.replay.comparison import Comparison, arrays_of, magnitude, output_name
 from hlokit.replay.inputs import choose_inputs, sized_for
-from hlokit.replay.rounding import Rounding
+from hlokit.replay.rounding import Rounding, coarsest_products, platform_of
 from hlokit.replay.running import run
 
 _TRIAL_SECONDS = 60.0
-_SLACK = 4  # another version of XLA rounds differently
+_FEW_STEPS = 32
+_FINE = 1e-5
 
 
 def write_reproducer(
@@ -74,13 +77,16 @@ def write_reproducer(
         stablehlo = to_stablehlo(flat, locations=False).decode()
 
     actual, problem = _trial(portable, arguments, xla, options)
-    comparison = Rounding(module, chosen, options).compare(
-        expected if problem else actual, expected, rtol=rtol, atol=atol
-    )
+    rounding = Rounding(module, chosen, options, coarsest_products([platform_of(xla)]))
+    comparison = rounding.compare(expected if problem else actual, expected, rtol, atol)
+    tolerances: list[tuple[float, Any]] = [(each.rtol, each.atol) for each in comparison.outputs]
+    if rtol is None and atol is None:
+        found = rounding.tolerances(actual if not problem else expected, expected, comparison)
+        tolerances = list(map(_shortened, found, arrays_of(expected)))
     named_inputs = list(zip(paths, signature.lower(arguments), strict=True))
     outputs = [
-        Output(output_name(each.output, each.path), each.rtol, _atol(each), array)
-        for each, array in zip(comparison.outputs, arrays_of(expected))
+        Output(output_name(each.output, each.path), *allowed, array)
+        for each, allowed, array in zip(comparison.outputs, tolerances, arrays_of(expected))
     ]
     machine = Machine(
         platform=xla.platform if xla is backend else None,
@@ -154,6 +160,9 @@ def _trial(
         return None, error.message
 
 
-def _atol(output: OutputComparison) -> float:
-    """The script has no run in f64 to ask, so it is told how far rounding goes."""
-    return _SLACK * output.absolute.error if output.rounding and output.absolute else output.atol
+def _shortened(allowed: Array, expected: Array) -> tuple[float, Array | float]:
+    """The `rtol` and `atol` of a script. One number serves where no element needs much."""
+    rtol = _FEW_STEPS * shape_of(expected).element_type.step
+    if rtol < _FINE and np.all(allowed <= rtol * np.nan_to_num(magnitude(expected))):
+        return float(f"{rtol:.1g}"), 0.0
+    return 0.0, allowed if allowed.any() else 0.0

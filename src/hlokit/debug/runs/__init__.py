@@ -1,0 +1,1 @@
+"""Replaying many modules, each with the checks of `hlo run`."""
