@@ -75,7 +75,7 @@ def emulate_products(
         if old.opcode != "custom-call":
             if not _is_product(old):
                 return None
-            recipe = _recipe(old, hardware, _emitter(old, callers.get(old.parent)))
+            recipe = _recipe(old, hardware, _emitter(old, callers.get(old._owner())))
             return recipe and _emulation(old, recipe)
         if old.has_buffers or supplied_as(old, supplied):
             return None
@@ -98,7 +98,7 @@ def emulate_products(
         return call
 
     names: dict[Instruction, str] = {}
-    callers: dict[Computation | None, list[Instruction]] = {**module.call_graph()}
+    callers = module.call_graph()
     with dropping_orphans(module):
         for computation in module.post_order():
             sweep(

@@ -108,7 +108,7 @@ def diff(old: Source, new: Source) -> Diff:
     if result.same and (count := sum(bool(each and each.is_elided) for each in literals)):
         message = f"the dumps leave out the data of {counted(count, 'constant')}"
         hint = "which may differ: dump with --xla_dump_large_constants"
-        warnings.warn(HloWarning(f"{message}, {hint}", file=new.source.file), stacklevel=3)
+        warnings.warn(HloWarning(f"{message}, {hint}", file=new.source.file), stacklevel=2)
     return result
 
 
