@@ -9,6 +9,7 @@ from hlokit.backends.interface import Observer, RunOptions
 from hlokit.debug.cutting import Cut, cut
 from hlokit.debug.tracing import observe
 from hlokit.errors import RunError
+from hlokit.formats.sources import Source, as_module
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.snapshot import Snapshot
@@ -17,17 +18,17 @@ from hlokit.replay.running import unpack
 from hlokit.verifier import verify
 
 
-def extract(module: Module, name: str, *, levels: int | None = 0) -> Module:
+def extract(module: Source, name: str, *, levels: int | None = 0) -> Module:
     """Cuts the computation or instruction called `name` out, as a module of its own.
 
     An instruction takes with it `levels` levels of operands (None for all), and all that they call.
     Operands that are left outside become parameters.
     """
-    return _cut_out(module, name, levels)[1].module
+    return _cut_out(as_module(module), name, levels)[1].module
 
 
 def extract_snapshot(
-    module: Module | Snapshot,
+    module: Source,
     name: str,
     *arguments: Value,
     levels: int | None = 0,

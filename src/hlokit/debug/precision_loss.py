@@ -20,7 +20,7 @@ from hlokit.debug.exact import stop_quantizing
 from hlokit.debug.precision_report import OutputError, PrecisionLoss, PrecisionReport
 from hlokit.debug.tracing import observe
 from hlokit.errors import HloError, suggestion
-from hlokit.formats.sources import Source, as_snapshot
+from hlokit.formats.sources import Source
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
@@ -62,7 +62,7 @@ def precision(
     """
     if by not in GROUPINGS:
         raise HloError(f"cannot rank by '{by}': there are {', '.join(GROUPINGS)}")
-    module, given = unpack(as_snapshot(module), arguments)
+    module, given = unpack(module, arguments)
     options = options or RunOptions()
     verify(module, allow_mixed_precision=True)
     inputs = Inputs([argument_checker(module)(given)], "files")

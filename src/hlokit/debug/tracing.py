@@ -17,7 +17,7 @@ from hlokit.backends.following import Follower
 from hlokit.backends.interface import Observer, RunOptions
 from hlokit.errors import HloError, shorten, suggestion
 from hlokit.formats.arrays import save_arrays
-from hlokit.formats.sources import Source, as_snapshot
+from hlokit.formats.sources import Source
 from hlokit.formats.text.literal_printer import format_value
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
@@ -177,7 +177,7 @@ def trace(
     options: RunOptions | None = None,
 ) -> Trace:
     """Every value of the instructions whose name, opcode or `op_name` fits the glob `pattern`."""
-    module, arguments = unpack(as_snapshot(module), arguments)
+    module, arguments = unpack(module, arguments)
     values = Trace()
     observe(module, arguments, options, Tracer(module, [pattern], values.append))
     return values
@@ -185,7 +185,7 @@ def trace(
 
 def profile(module: Source, *arguments: Value, options: RunOptions | None = None) -> Profile:
     """The time of each instruction in the builtin engine's NumPy tier, costliest first."""
-    module, arguments = unpack(as_snapshot(module), arguments)
+    module, arguments = unpack(module, arguments)
     profiler = Profiler()
     observe(module, arguments, options, profiler)
     return profiler.report

@@ -9,11 +9,11 @@ from typing import Any
 from hlokit.analysis.paths import parameter_paths
 from hlokit.backends.interface import Backend, DevicesExecutable, Executable, RunOptions
 from hlokit.errors import HloError, RunError, suggestion
+from hlokit.formats.sources import Source, as_module, as_snapshot
 from hlokit.ir.computation import Computation
 from hlokit.ir.devices import require_devices
 from hlokit.ir.module import Module
 from hlokit.ir.shape_check import conform, note_narrowed
-from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.symbolic import symbolic_text
 from hlokit.ir.value import Value
 from hlokit.ops import OPS
@@ -23,7 +23,7 @@ BACKENDS = ("builtin", "xla")
 
 
 def run(
-    module: Module | Snapshot,
+    module: Source,
     *arguments: Value,
     backend: str | Backend = "builtin",
     options: RunOptions | None = None,
@@ -39,7 +39,7 @@ def run(
 
 
 def compile(
-    module: Module | Snapshot, backend: str | Backend = "builtin", options: RunOptions | None = None
+    module: Source, backend: str | Backend = "builtin", options: RunOptions | None = None
 ) -> Executable:
     """Prepares a module for many calls, and returns a function of its arguments.
 
@@ -47,7 +47,7 @@ def compile(
     do not change the function.
     """
     options = options or RunOptions()
-    module = (module.module if isinstance(module, Snapshot) else module).clone()
+    module = as_module(module).clone()
     if symbolic_text(module):
         return _for_each_size(module, lambda sized: compile(sized, backend, options))
     module = _runnable(module, options)
@@ -76,21 +76,16 @@ def _sized(module: Module, arguments: Sequence[Value]) -> Module:
     return with_sizes(module, *arguments)
 
 
-def unpack(
-    source: Module | Snapshot, arguments: Sequence[Value] = ()
-) -> tuple[Module, tuple[Value, ...]]:
+def unpack(source: Source, arguments: Sequence[Value] = ()) -> tuple[Module, tuple[Value, ...]]:
     """The module, and the arguments for a run on one device: those given, or else a snapshot's."""
-    if callable(source):
-        raise HloError("this takes a module or a snapshot: hlokit.jax.capture(f, *args) makes one")
-    if not isinstance(source, Snapshot):
-        module = _sized(source, arguments)
+    snapshot = as_snapshot(source, with_data=not arguments)
+    module, devices = snapshot.module, snapshot.device_arguments
+    if arguments or snapshot.arguments is not None or not devices:
+        module = _sized(module, arguments := arguments or snapshot.arguments or ())
         return module, argument_checker(module)(arguments) if arguments else ()
-    module, devices = source.module, source.device_arguments
-    if arguments or source.arguments is not None or not devices:
-        return unpack(module, arguments or source.arguments or ())
     from hlokit.replay.inputs import choose_inputs
 
-    whole, *others = choose_inputs(source).devices
+    whole, *others = choose_inputs(snapshot).devices
     if others:
         message = f"'{module.name}' runs on {len(devices)} devices: use run_devices"
         raise RunError(message, file=module.source.file)
@@ -105,7 +100,7 @@ def compile_once(module: Module, backend: str | Backend, options: RunOptions | N
 
 
 def run_devices(
-    module: Module | Snapshot,
+    module: Source,
     device_arguments: Sequence[Sequence[Value]] | None = None,
     backend: str | Backend = "builtin",
     options: RunOptions | None = None,
@@ -122,7 +117,7 @@ def run_devices(
     from hlokit.analysis.sharding.counts import divide_devices
     from hlokit.replay import sharded
 
-    snapshot = module if isinstance(module, Snapshot) else Snapshot(module)
+    snapshot = as_snapshot(module)
     module = snapshot.module
     if device_arguments is None:
         device_arguments = snapshot.device_arguments or [snapshot.arguments or ()]

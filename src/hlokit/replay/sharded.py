@@ -15,25 +15,25 @@ from hlokit.analysis.sharding.counts import stated_partitions
 from hlokit.analysis.sharding.partitioning import is_whole
 from hlokit.analysis.sharding.shards import ShardGrid
 from hlokit.errors import HloError, RunError
+from hlokit.formats.sources import Source, as_module, as_snapshot
 from hlokit.ir.devices import require_devices
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.shape import Shape
 from hlokit.ir.shape_check import conform, note_narrowed
 from hlokit.ir.sharding import Sharding
-from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import TOKEN, Array, Value, build_value, leaves, map_arrays
 
 
 def split_arguments(
-    module: Module | Snapshot, arguments: Sequence[Value] = (), partitions: int | None = None
+    module: Source, arguments: Sequence[Value] = (), partitions: int | None = None
 ) -> list[tuple[Value, ...]]:
     """The arguments of each partition, cut from whole ones by the parameters' shardings.
 
     Shards may be views of the arguments. Those that run past an array's end are filled with zeros.
     """
-    if isinstance(module, Snapshot):
-        arguments, module = arguments or module.arguments or (), module.module
+    snapshot = as_snapshot(module)
+    module, arguments = snapshot.module, arguments or snapshot.arguments or ()
     require_devices(count := partitions or stated_partitions(module))
     ports = _parameters(module, count, [arguments])
     columns = [port.split(value) for port, value in zip(ports, arguments)]
@@ -48,9 +48,9 @@ def join_arguments(
     return tuple(port.join(values) for port, values in zip(ports, zip(*device_arguments)))
 
 
-def join_results(module: Module, device_results: Sequence[Value]) -> Value:
+def join_results(module: Source, device_results: Sequence[Value]) -> Value:
     """Puts the results of the partitions together, as the result's sharding says."""
-    port = _result(module, len(device_results))
+    port = _result(as_module(module), len(device_results))
     if len(device_results) > 1 and not port.is_stated:
         raise port.unstated()
     return port.join(device_results)

@@ -19,6 +19,7 @@ from hlokit.errors import HloError, HloWarning, RunError
 from hlokit.formats.atomic import StrPath
 from hlokit.formats.files import blaming
 from hlokit.formats.proto.modules import from_proto, to_proto
+from hlokit.formats.sources import Source, as_module
 from hlokit.ir.devices import require_devices
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
@@ -34,7 +35,7 @@ _NO_ROOM = re.compile(r"\] (.*(?:exceeds the base limit|Can't reduce memory use)
 
 
 def compile_for(
-    module: Module,
+    module: Source,
     target: StrPath,
     *,
     dump_passes: StrPath | None = None,
@@ -47,7 +48,7 @@ def compile_for(
     The chip need not be there. `dump_passes` is a new or empty folder, which gets the module after
     each pass, even if the compiler then fails. `flags` are XLA's own, and `timeout` is in seconds.
     """
-    chip = Chip.named(os.fspath(target))
+    module, chip = as_module(module), Chip.named(os.fspath(target))
     chip.require_compiler()
     if dump_passes is not None and os.path.exists(dump_passes) and os.listdir(dump_passes):
         raise HloError("the folder for the passes must be empty", file=os.fspath(dump_passes))

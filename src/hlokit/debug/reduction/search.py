@@ -13,6 +13,7 @@ from hlokit.backends.interface import RunOptions
 from hlokit.debug.reduction.case import Case
 from hlokit.debug.reduction.strategies import STRATEGIES, Strategy
 from hlokit.errors import HloError
+from hlokit.formats.sources import Source, as_snapshot
 from hlokit.formats.text.printer import to_text
 from hlokit.ir.module import Module
 from hlokit.ir.snapshot import Snapshot
@@ -32,7 +33,7 @@ class Progress(NamedTuple):
 
 
 def reduce(
-    subject: Subject,
+    subject: Subject | Source,
     is_interesting: Callable[[Subject], object],
     *,
     seed: int = 0,
@@ -43,11 +44,13 @@ def reduce(
 ) -> Subject:
     """The smallest module found that is still interesting; a snapshot keeps arguments that fit.
 
+    Any source but a module is taken as a snapshot.
     `is_interesting` sees only valid modules, from `jobs` threads at once. The result depends on
     the seed and not on `jobs`. `options` are for the builtin engine, which supplies the values
     of what is cut away.
     """
     options = options or RunOptions(timeout=60)
+    subject = subject if isinstance(subject, Module) else as_snapshot(subject)
     module = subject.module if isinstance(subject, Snapshot) else subject
     verify(module, allow_mixed_precision=True)
 
