@@ -74,7 +74,7 @@ def test_what_is_made_to_be_sent_names_no_folder(command, tmp_path, monkeypatch)
     written = (tmp_path / options[-1]).read_text()
     assert "secret" not in written
     assert tmp_path.name not in written
-    assert ("one/model.py" in written) == options[-1].endswith(("html", "dot"))
+    assert ("one/model.py" in written) == options[-1].endswith("html")
     assert ("your inputs and their results are in v.py and v.data.2.npz" in done.stderr) == (
         name == "convert"
     )

@@ -63,7 +63,8 @@ class Consumers:
                 if not bound:  # it picks the branch
                     yield user
             elif op.forwards or op.shares_buffer:
-                yield from [(user, index)] * (not number)
+                if not number:
+                    yield user, index
             elif op.opcode == "copy-start" or _only_arranges(user, number):
                 yield user, ()
             else:

@@ -65,7 +65,7 @@ def announce(calls: Sequence[Instruction], options: RunOptions) -> None:
     names = ", ".join(_described(*key, own_line(call)) for key, call in firsts.items())
     if not options.stub_custom_calls:
         remedy = _remedy(next((kernel for _, kernel in firsts if kernel), None))
-        plural = "s" * (len(firsts) > 1)
+        plural = "s" if len(firsts) > 1 else ""
         message = f"unknown custom call target{plural} {names}: {remedy}"
         if len(firsts) == 1 and (reason := obstacle(unknown[0])):
             message = f"cannot run {names}, because {printable(reason)}: {remedy}"

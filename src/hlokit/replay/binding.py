@@ -16,6 +16,7 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.shape import Shape, ShapeIndex
 from hlokit.ir.value import TOKEN, Array, leaves
+from hlokit.units import counted
 
 _PART = re.compile(r"""[^][./:'"\\]+""")
 _NUMBERED = re.compile(r"\.\d+\Z")  # XLA makes a name unique so
@@ -51,7 +52,8 @@ class Given(NamedTuple):
 
     def __str__(self) -> str:
         is_keyed = self.key is not None and self.source.snapshot is None
-        return f"'{shorten(self.key or '', 80)}' in " * is_keyed + self.source.file
+        file = self.source.file
+        return f"'{shorten(self.key or '', 80)}' in {file}" if is_keyed else file
 
 
 def slots_of(module: Module) -> list[Slot]:
@@ -157,10 +159,10 @@ class Binder:
 
     def _miscount(self, got: int, files: Sequence[str], unfilled: Sequence[int]) -> RunError:
         count, missing = len(self.slots), [self.slots[at] for at in unfilled[:1]]
-        has_tuples = any(each.part for each in self.slots)
+        noun = "array" if any(each.part for each in self.slots) else "argument"
         return self._error(
-            f"'{self._module.name}' takes {count} {'array' if has_tuples else 'argument'}"
-            f"{'s' * (count != 1)}, but got {got} from {listed(files)}"
+            f"'{self._module.name}' takes {counted(count, noun)}, "
+            f"but got {got} from {listed(files)}"
             + "".join(f": {slot}, {slot.shape}, has no value" for slot in missing)
         )
 

@@ -17,6 +17,7 @@ from hlokit.ir.shape_check import conform, note_narrowed
 from hlokit.ir.symbolic import symbolic_text
 from hlokit.ir.value import Value
 from hlokit.ops import OPS
+from hlokit.units import counted
 from hlokit.verifier import verify
 
 BACKENDS = ("builtin", "xla")
@@ -200,7 +201,7 @@ def argument_checker(module: Module) -> Callable[[Sequence[Value]], tuple[Value,
             missing = parameters[len(arguments) : len(arguments) + 1]
             detail = "".join(f": {what}, {shape}, has no value" for shape, what, _ in missing)
             raise RunError(
-                f"'{module.name}' takes {len(parameters)} argument{'s' * (len(parameters) != 1)}, "
+                f"'{module.name}' takes {counted(len(parameters), 'argument')}, "
                 f"but got {len(arguments)}{detail}",
                 **module.source.locate(entry.position),
             )

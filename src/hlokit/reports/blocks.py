@@ -52,7 +52,8 @@ class Lines(NamedTuple):
         return map(printable, self.texts)
 
     def html(self) -> str:
-        return "<pre>" + "\n".join(map(for_html, self.lines(None))) + "</pre>"
+        text = "\n".join(map(for_html, self.lines(None)))
+        return f'<pre style="font-family:monospace">{text}</pre>'
 
 
 class Figure(NamedTuple):
@@ -93,7 +94,7 @@ class Table(NamedTuple):
             if is_folded and row[-1]:
                 yield from Paragraph(unstyled(row[-1]), "dim", starts[-2] + 2).lines(width)
         if self._more:
-            yield margin + self._more
+            yield f"{margin}{self._more}; --top 0 lists all"
 
     def html(self) -> str:
         parts = [Paragraph(self.title, "bold").html(), '<table style="margin-left:0">']
@@ -105,14 +106,16 @@ class Table(NamedTuple):
     @property
     def _more(self) -> str:
         left = self.total - len(self.rows)
-        return f"and {left:,} more; --top 0 lists all" if left > 0 else ""
+        return f"and {left:,} more" if left > 0 else ""
 
     def _padded(self, cell: str, column: int, width: int) -> str:
         gap = " " * (width - len(unstyled(cell)))
         return gap + cell if column in self.right else cell + gap
 
     def _html_row(self, tag: str, row: Sequence[str]) -> str:
-        sides = ("right" if at in self.right else "left" for at in range(len(row)))
+        sides = (
+            "right;white-space:nowrap" if at in self.right else "left" for at in range(len(row))
+        )
         cells = (
             f'<{tag} style="text-align:{side}">{for_html(printable(cell))}</{tag}>'
             for cell, side in zip(row, sides)

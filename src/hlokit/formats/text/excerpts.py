@@ -105,7 +105,7 @@ def _summary(grammar: Recovery, module: Module, faults: Sequence[Fault]) -> Iter
     skipped = _located(module.source, [each for each in faults if each.loss is not Loss.NAME])
     if not (faults or grammar.prose):
         return
-    around = ", and skipped the other text" * bool(grammar.prose)
+    around = ", and skipped the other text" if grammar.prose else ""
     part = f"an excerpt of {counted(grammar.count, 'instruction')}"
     yield f"read {'the module' if grammar.is_whole else part}{around}"
     for each in skipped[:_MOST_PLACES]:
@@ -122,7 +122,7 @@ def _summary(grammar: Recovery, module: Module, faults: Sequence[Fault]) -> Iter
         if names:
             more = len(names) - _MOST_NAMES
             listed = ", ".join(shorten(each, 40) for each in names[:_MOST_NAMES])
-            yield f"{label}: {listed}" + f" and {more} more" * (more > 0)
+            yield f"{label}: {listed} and {more} more" if more > 0 else f"{label}: {listed}"
     entry = module.entry
     if grammar.has_header and not grammar.has_entry_mark:
         yield f"the ENTRY is missing, so '{shorten(entry.name, 40)}' stands for it"

@@ -37,9 +37,9 @@ def score(a: Graph, b: Graph, x: int, y: int) -> float:
         urgency = 0.5 if is_single else 0.1 if is_equal else 0.01
     return urgency * (
         10
-        + 4 * (old.op is new.op)
+        + (4 if old.op is new.op else 0)
         + (old.shape is new.shape)
-        + 4 * is_equal
+        + (4 if is_equal else 0)
         + 2 * ((a.above[x] == b.above[y]) + (a.below[x] == b.below[y]))
         + (a.past[x] == b.past[y])
         + (old.attributes.get("channel_id") == new.attributes.get("channel_id"))

@@ -39,8 +39,11 @@ def legend(colors: Coloring) -> list[str]:
     if colors.name == "kind":
         return []
     texts = [shorten(f"{e.figure} {e.text}".strip(), 70) for e in colors.findings[:_MOST_FINDINGS]]
-    texts += ["..."] * (colors.name == "diff" and len(colors.findings) > _MOST_FINDINGS)
-    boxes = [*colors.legend.items(), *[("\n".join(texts), PLAIN)] * bool(texts)]
+    if colors.name == "diff" and len(colors.findings) > _MOST_FINDINGS:
+        texts.append("...")
+    boxes = list(colors.legend.items())
+    if texts:
+        boxes.append(("\n".join(texts), PLAIN))
     return [
         cluster("legend", colors.title),
         *(

@@ -47,7 +47,7 @@ class _Writer:
                 yield "}"
             else:
                 lines = (self._heading(each, outer), fitted(str(each.shape or "")), each.size)
-                stacked = ", peripheries=2" * bool(each.mark(outer))
+                stacked = ", peripheries=2" if each.mark(outer) else ""
                 yield self._node(each, lines, f'fillcolor="{self._fill(each)}"{stacked}')
         for start, end in outer.edges:
             tail, head = outer.children[start], outer.children[end]
