@@ -1,5 +1,7 @@
 """A computation that several callers share is charged to each."""
 
+import pickle
+
 import pytest
 
 import hlokit
@@ -44,6 +46,13 @@ def test_diff(module):
     assert [(e.scope, e.source.line, e.flops, len(e.changes)) for e in lines] == [
         (*each, 256, 1) for each in PLACES
     ]
+
+
+def test_reports_can_be_sent_to_another_process(module):
+    new = hlokit.parse(SHARED.replace("sqrt(", "abs("))
+    for each in (stats(module), memory(module), collectives(module), diff_by_line(module, new)):
+        said = str(each)
+        assert str(pickle.loads(pickle.dumps(each))) == said
 
 
 def test_calls_that_double_at_each_level_keep_their_total(monkeypatch):

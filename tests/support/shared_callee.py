@@ -14,6 +14,6 @@ ENTRY main {
     metadata={op_name="jit(f)/healthy/jit(g)" source_file="net.py" source_line=3}
   second = f32[256] call(y), to_apply=shared,
     metadata={op_name="jit(f)/sick/jit(g)" source_file="net.py" source_line=5}
-  ROOT both = f32[256] add(first, second)
+  ROOT both = f32[256] add(first, second), metadata={source_file="net.py" source_line=9}
 }"""
 PLACES = [("healthy/root", 3), ("sick/root", 5)]

@@ -65,7 +65,7 @@ class CostModel:
         ticks = (round(TICKS / each) for each in speeds)
         self._product, self._other, self._transcendental, self._moved, self._sent = ticks
         self._totals: dict[Computation, Work] = {}
-        self.executions = Executions(module, lambda branch: self._totals[branch][3])
+        self.executions = Executions(module, self._ticks)
         self.once: dict[Instruction, Work] = {}  # a caller's includes what it calls
         self.unknown: set[Instruction] = set()  # those whose FLOPs are not known
         self._own: dict[Instruction, Work] = {}  # of callers, without what they call
@@ -111,6 +111,9 @@ class CostModel:
                     for visit in (visit for visit in visits if visit.runs):
                         parts[key(visit, each)].append((visit.runs, *_times(visit.weight, work)))
         return {found: tuple(map(sum, zip(*rows))) for found, rows in parts.items()}
+
+    def _ticks(self, computation: Computation) -> int:
+        return self._totals[computation][3]
 
     def _priced(self, runs: int, weight: int, work: Work) -> Cost:
         a, b, c, ticks = work

@@ -30,6 +30,8 @@ def data_bytes(*instructions: Instruction) -> int:
 def bytes_moved(instruction: Instruction) -> int:
     """What it reads and writes. Slices touch only their part, and updates are made in place."""
     op, operands = instruction.op, instruction._operands
+    if op.elementwise:
+        return data_bytes(instruction, *operands)
     if op.free or only_marks(instruction):
         return 0
     if op.updates and op.calls:  # each update is read, combined with an element and written
@@ -51,6 +53,8 @@ def bytes_moved(instruction: Instruction) -> int:
 
 def only_marks(instruction: Instruction) -> bool:
     """Whether it is a custom call that instructs the compiler, and does no work."""
+    if instruction.op.opcode != "custom-call":
+        return False
     target = target_of(instruction)
     return bool(target.annotation or target.edge)
 

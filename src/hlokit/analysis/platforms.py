@@ -50,7 +50,9 @@ def written_for(module: Module) -> Platform | None:
     """The platform whose signs a module has, at any stage of compiling."""
     if "fingerprint_before_lhs" in dict(module["frontend_attributes"]):  # of the GPU's scheduler
         return GPU
-    return next(filter(None, map(sign_in, module.instructions())), None)
+    listed = (each for computation in module.computations for each in computation._instructions)
+    distinct = {(each.shape, id(each._attributes)): each for each in listed}  # layers repeat
+    return next(filter(None, map(sign_in, distinct.values())), None)
 
 
 def sign_in(instruction: Instruction) -> Platform | None:

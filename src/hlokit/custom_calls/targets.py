@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
@@ -87,14 +88,19 @@ def kernel(*matches: Match, **fields: Any) -> Callable[[_Definition], _Definitio
     return register
 
 
+@functools.lru_cache(maxsize=1024)
+def _declare_up_to(name: str) -> None:
+    for library in _LIBRARIES:
+        if name not in _NAMED:
+            importlib.import_module(f"hlokit.custom_calls.{library}")
+
+
 def target_of(instruction: Instruction) -> Target:
     """What hlokit knows of a custom call's target. The record is empty for an unknown target, and
     for any other op."""
     if (name := instruction._attributes.get("custom_call_target")) is None:
         return _UNKNOWN
-    for library in _LIBRARIES:
-        if name not in _NAMED:
-            importlib.import_module(f"hlokit.custom_calls.{library}")
+    _declare_up_to(name)
     return _NAMED.get(name) or next((t for test, t in _FAMILIES if test(instruction)), _UNKNOWN)
 
 

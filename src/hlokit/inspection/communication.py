@@ -179,12 +179,13 @@ def _named_near(
     model: CostModel, visit: Visit, collective: Instruction, consumer: Instruction | None
 ) -> tuple[Visit, Instruction]:
     """What the partitioner adds may have no metadata, and a loop's says less than a neighbour's."""
-    wrapper = [e.caller for e in visit.path[-1:] if e.caller.opcode in ("fusion", "async-start")]
-    for each in filter(None, (collective, *wrapper, consumer, *collective.operands[:1])):
-        if own_line(each):
-            if each._parent is visit.computation or each in wrapper:
-                return visit, collective if each in wrapper else each
-            return model.visits.get(each._owner(), [visit])[0], each
+    caller = visit.path[-1].caller if visit.path else collective
+    is_told = caller.opcode not in ("while", "conditional") and own_line(caller)
+    if not (own_line(collective) or is_told):
+        for each in (consumer, *collective.operands[:1]):
+            if each and own_line(each):
+                is_beside = each._parent is visit.computation
+                return visit if is_beside else model.visits.get(each._owner(), [visit])[0], each
     return visit, collective
 
 

@@ -77,7 +77,8 @@ class MeasuredStats(Report):
 
     def _sections(self, top: int | None) -> Iterator[Section]:
         yield Table((), list(self._summary()))
-        yield from ranking(self._places(), top)
+        places = self._places()
+        yield from ranking(places[:top], len(places))
 
     def _data(self, top: int | None) -> Any:
         return {**self._totals(), "costliest": self._places()[:top]}

@@ -75,8 +75,8 @@ class Ranked(NamedTuple):
         return [format_share(cost.share), *figures, *about]
 
 
-def ranking(rows: Sequence[Ranked], top: int | None) -> list[Table]:
-    """Their table, unless there are none."""
+def ranking(rows: Sequence[Ranked], total: int) -> list[Table]:
+    """The table of the first rows of so many, unless there are none."""
     if not rows:
         return []
     rank, figures = "Costliest", ["share", "FLOPs", "bytes moved"]
@@ -89,8 +89,8 @@ def ranking(rows: Sequence[Ranked], top: int | None) -> list[Table]:
         title, about = "source lines", ["line"]
     else:
         title, about = "scopes", ["scope"]
-    cells, right = [each.cells() for each in rows[:top]], range(len(figures))
-    return [Table([*figures, *about], cells, right, f"{rank} {title}", 0, len(rows), is_by_place)]
+    cells, right = [each.cells() for each in rows], range(len(figures))
+    return [Table([*figures, *about], cells, right, f"{rank} {title}", 0, total, is_by_place)]
 
 
 def place_json(place: Place, shape: Shape | None = None) -> dict[str, Any]:

@@ -65,13 +65,14 @@ class Stats(Report):
     def _visited(self, instructions: Iterable[Instruction]) -> Iterator[tuple[Visit, Instruction]]:
         return ((visit, e) for e in instructions for visit in self._model.visits[e._owner()])
 
-    def _places(self) -> list[Ranked]:
+    def _places(self, top: int | None) -> tuple[list[Ranked], int]:
+        """The costliest, and how many there are in all."""
         if self.measured:
-            return self.measured._places()
-        rows = (
-            Ranked(v.place(e), self._model.cost(e, v)) for v, e in self._visited(self.costliest)
-        )
-        return sorted(rows, key=lambda each: -each.cost.share)
+            places = self.measured._places()
+            return places[:top], len(places)
+        model, once = self._model, self._model.once
+        found = sorted(self._visited(self.costliest), key=lambda e: -e[0].weight * once[e[1]][3])
+        return [Ranked(v.place(e), model.cost(e, v)) for v, e in found[:top]], len(found)
 
     def _sums(self, by: str) -> list[Ranked]:
         costs: Mapping[Any, Cost] = self.lines if by == "line" else self.by_scope(self._depth)
@@ -99,9 +100,9 @@ class Stats(Report):
             sizes[each.opcode] += size
         return [(opcode, runs[opcode], size) for opcode, size in sizes.most_common()]
 
-    def _arrays(self) -> list[tuple[Place, Shape]]:
+    def _arrays(self) -> Iterator[tuple[Place, Shape]]:
         visits = self._model.visits
-        return [(v.place(e), shape) for e, shape in self.largest_arrays for v in visits[e._owner()]]
+        return ((v.place(e), shape) for e, shape in self.largest_arrays for v in visits[e._owner()])
 
     def _data(self, top: int | None) -> Any:
         module = self._model.module
@@ -130,9 +131,9 @@ class Stats(Report):
             ],
             "largest_arrays": [
                 {**place_json(place, shape), "bytes": unpadded_size(shape)}
-                for place, shape in self._arrays()[:top]
+                for place, shape in islice(self._arrays(), top)
             ],
-            "costliest": self._places()[:top],
+            "costliest": self._places(top)[0],
             "lines": self._sums("line")[:top],
             "measured": self.measured and self.measured._totals(),
         }
@@ -180,13 +181,19 @@ class Stats(Report):
         yield from table("Loops", ["trips"], loops, len(loops))
         if totals := [(format_bytes(b), f"{n:,}", op) for op, n, b in self._exchanges_by_opcode()]:
             yield Table(["bytes", "runs", "opcode"], totals, [0, 1], "Collectives")
-        exchanges, arrays = self._exchanges(), self._arrays()
+        exchanges, visits = self._exchanges(), self._model.visits
         sent = ((format_bytes(size), f"{n:,}", *place_cells(place)) for place, n, size in exchanges)
         yield from table("Largest collectives", ["bytes", "runs"], sent, len(exchanges))
-        made = ((format_bytes(unpadded_size(e[1])), *place_cells(*e)) for e in arrays)
-        yield from table("Largest arrays", ["bytes"], made, len(arrays))
-        yield from ranking(self._places(), top)
-        yield from ranking(self._sums(self._by), top)
+        made = ((format_bytes(unpadded_size(e[1])), *place_cells(*e)) for e in self._arrays())
+        yield from table(
+            "Largest arrays",
+            ["bytes"],
+            made,
+            sum(len(visits[e._owner()]) for e, _ in self.largest_arrays),
+        )
+        yield from ranking(*self._places(top))
+        sums = self._sums(self._by)
+        yield from ranking(sums[:top], len(sums))
 
 
 def stats(

@@ -36,7 +36,8 @@ def plan_memory(module: Module) -> MemoryPlan:
         raise HloError("the entry computation has no instructions", file=module.source.file)
     ranges = LiveRanges(module)
     values = ranges.values
-    platform = written_for(module) or CPU
+    is_compiled = module["is_scheduled"] or any(each.space for each in values)
+    platform = (written_for(module) if is_compiled else None) or CPU
     for each in values:
         if each.space and not platform.has_own_spaces and each.space != HOST:
             each.space = DEVICE

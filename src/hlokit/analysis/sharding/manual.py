@@ -20,11 +20,11 @@ def sharing_devices(module: Module) -> dict[Instruction, int]:
 
     Devices that have the same shards count as one, as a whole array does that several hold.
     """
-    calls = () if module["is_scheduled"] else module.instructions()
-    exits = [each for each in calls if each.op.opcode == "custom-call" and is_exit(each)]
+    listed = () if module["is_scheduled"] else module.computations
+    calls = [e for each in listed for e in each._instructions if e.op.opcode == "custom-call"]
     found: dict[Instruction, int] = {}
     partitions = functools.cache(lambda: stated_partitions(module))
-    for last in exits:
+    for last in filter(is_exit, calls):
         *body, _ = post_order([last], lambda each: () if is_entrance(each) else each.operands)
         devices = _distinct(module, [last, *filter(is_entrance, body)], partitions)
         found |= {each: max(devices, found.get(each, 1)) for each in body}

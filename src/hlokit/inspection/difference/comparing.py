@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import warnings
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -57,12 +57,14 @@ class Diff(Report):
         subject = change.subject
         if not isinstance(subject, Instruction) or subject.module is None:
             return []
-        visits = self._visits(subject.module).get(subject._owner(), ())
+        if subject.module not in self._visits:
+            self._visits[subject.module] = all_visits(subject.module)
+        visits = self._visits[subject.module].get(subject._owner(), ())
         return [each.place(subject) for each in visits] or [Place(subject)]
 
     @functools.cached_property
-    def _visits(self) -> Callable[[Module], Visits]:
-        return functools.cache(all_visits)
+    def _visits(self) -> dict[Module, Visits]:
+        return {}
 
     def _sections(self, top: int | None) -> Iterator[Section]:
         lines, last = [], None

@@ -10,6 +10,7 @@ from hlokit.analysis.dataflow import Position, same_memory
 from hlokit.analysis.liveness import Value
 from hlokit.analysis.memory.live_ranges import LiveRanges
 from hlokit.analysis.scopes import op_name
+from hlokit.analysis.source_lines import own_line
 from hlokit.analysis.visits import Visit, Visits, all_visits
 from hlokit.ir.calls import operands_of
 from hlokit.ir.gaps import incomplete
@@ -30,7 +31,7 @@ _LONGEST_WAY = 64  # back to an origin; the state of a loop may go round for eve
 class Origins:
     def __init__(self, module: Module, ranges: LiveRanges) -> None:
         self._module, self._ranges, self._incomplete = module, ranges, incomplete(module)
-        self._is_named = any(each.metadata for each in ranges.schedule)
+        self._is_named = any(e.metadata for each in module.computations for e in each._instructions)
         self._outputs = self._with_versions({each for each in ranges.values if each.is_output})
         # The zeros that a loop starts from are there for what the loop puts in their place.
         self._filled = {v.overwrites: v for v in ranges.values if v.holds and v.overwrites}
@@ -90,7 +91,7 @@ class Origins:
 
     def _origin(self, value: Value) -> Instruction:
         """Looks through what XLA and `scan` add: copies, loop state and stacks of slices."""
-        if value.is_argument:
+        if value.is_argument or not self._is_named:
             return value.instruction
         if not value.holds and _is_blank(value.instruction):
             value = self._filled.get(value, value)
@@ -106,7 +107,7 @@ class Origins:
                 if (made.instruction, made.index) != (at, index):
                     at, index = made.instruction, made.index
                     continue
-            if is_named := op.opcode != "parameter" and bool(op_name(at) or at.stack):
+            if is_named := op.opcode != "parameter" and _is_named(at):
                 best = at
             if at in self._incomplete:
                 break
@@ -123,9 +124,13 @@ class Origins:
                 at, index = (fusions and same_memory(at, index)) or (at.operands[0], ())
             else:
                 break
-        if op_name(best) or best.stack or not self._is_named:
+        if _is_named(best):
             return best
         return next(filter(op_name, value.instruction.users), best)  # which it is made for
+
+
+def _is_named(instruction: Instruction) -> bool:
+    return bool(instruction.metadata and (op_name(instruction) or own_line(instruction)))
 
 
 def _is_copy(instruction: Instruction) -> bool:

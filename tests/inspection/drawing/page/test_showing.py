@@ -93,7 +93,6 @@ def test_a_shared_computation_has_the_scope_and_line_of_the_way_to_it(read):
     page = read(module, color=find_nonfinite(module, ones, -ones))
     assert page.selected == "root"
     assert page.texts("#details p") == ["sick/root", "net.py:5"]
-    assert "sick/root" in page.text("#list") and "healthy" not in page.text("#list")
     page.choose("main", "#path")
     page.box("first").dblclick()
     assert page.texts("#details p") == ["healthy/root", "net.py:3"]

@@ -46,7 +46,8 @@ class Contents:
             for each in self._computations
         ]
 
-    def instructions(self) -> list[list[Any]]:
+    def instructions(self) -> list[tuple[Any, ...]]:
+        """As tuples of numbers and strings, which the garbage collector need not search."""
         options = PrintOptions(
             print_metadata=False, print_percent=False, syntax_sugar_async_ops=False
         )
@@ -60,14 +61,14 @@ class Contents:
                 stack = "\n".join(map(str, OuterFrames().stack_of(each)))
                 origins[each.metadata] = [string(op_name(each)), string(stack)]
             rows.append(
-                [
+                (
                     *(each.name, string(action(each)), shape(each.shape)),
                     shorten(text, _LONGEST_TEXT),
-                    list(map(number, each.operands)),
-                    list(map(number, each.control_predecessors)),
-                    [[role, number(called)] for role, called in _roles(each)],
+                    tuple(map(number, each.operands)),
+                    tuple(map(number, each.control_predecessors)),
+                    tuple((role, number(called)) for role, called in _roles(each)),
                     *origins[each.metadata],
-                ]
+                )
             )
         return rows
 
