@@ -201,7 +201,7 @@ class ErrorTracker(Shadower):
         origin = (site.alone, 0) if whole.origin or part.origin else None
         if origin:
             site.alone.outgoing[origin].add(part.norms, part.cancelled)
-        decider, cancelled = part.decider or whole.decider, whole.cancelled and part.cancelled
+        decider, cancelled = part.decider or whole.decider, part.cancelled or whole.cancelled
         picks = (lambda x: x.rounded, lambda x: x.truth, _local_input(group), lambda x: x.unrounded)
         keys = [tuple(id(pick(each)) for each in operands) for pick in picks]
         variants = {key: list(map(pick, operands)) for key, pick in zip(keys, picks)}
