@@ -163,3 +163,23 @@ def test_stubbed_kernels_are_not_called_clean():
     with pytest.raises(hlokit.HloError, match="incomplete"):
         find_nonfinite(module, 1, options=options)
     assert find_nonfinite(entry("ROOT x = f32[] parameter(0)"), 1, options=options) is None
+
+
+def test_the_close_look_ends_at_a_nan_that_is_known_to_be_discarded(monkeypatch):
+    seen, see = [], nonfinite.Causes.see
+    monkeypatch.setattr(nonfinite.Causes, "see", lambda *given: seen.append(see(*given)))
+    module = counting_loop("f32[]", "lost = sqrt(x) next = negate(x)", 1000)
+    assert str(find_nonfinite(module, 1).place) == "loop[iteration 1] > lost"
+    assert len(seen) < 50
+
+
+def test_nan_of_another_group_of_devices_is_not_blamed():
+    module = entry(
+        """x = f32[2] parameter(0)  roots = sqrt(x)
+        sum = f32[2] all-reduce(roots), replica_groups={{0,1},{2,3}}, to_apply=plus
+        ROOT kept = f32[1] slice(sum), slice={[1:2]}""",
+        PLUS,
+    )
+    devices = [(np.float32(each),) for each in ([-1, 1], [1, 1], [1, 1], [1, -1])]
+    found = find_nonfinite(hlokit.Snapshot(module, device_arguments=devices))
+    assert (found.place.device, found.element, found.reaches_result) == (3, (1,), True)

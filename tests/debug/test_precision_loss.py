@@ -295,3 +295,11 @@ def test_a_stack_is_not_copied_for_each_row(monkeypatch):
     error = np.linalg.norm(np.log(x).astype(float) - exact) / np.linalg.norm(exact)
     assert report.scopes[0].added == pytest.approx(error)
     assert copies.count(100) < 10
+
+
+def test_a_stack_of_noise_is_noise():
+    body = """row = f32[1] dynamic-slice(x, i), dynamic_slice_sizes={1}  big = f32[1] constant({3})
+        up = add(row, big)  down = subtract(up, big)  nothing = subtract(down, row)
+        next = f32[8] dynamic-update-slice(x, nothing, i)"""
+    x = np.random.default_rng(0).normal(size=8).astype(np.float32)
+    assert precision(counting_loop("f32[8]", body, 8), x).outputs[0].noise

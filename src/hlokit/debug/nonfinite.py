@@ -10,7 +10,7 @@ from __future__ import annotations
 import dataclasses
 import warnings
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from hlokit.backends.interface import RunOptions
 from hlokit.debug.nans.carrying import Carrier
 from hlokit.debug.nans.causes import Causes
 from hlokit.debug.nans.marking import KINDS as KINDS
-from hlokit.debug.nans.marking import Marking
+from hlokit.debug.nans.marking import FirstFound, Marking
 from hlokit.debug.nans.marks import is_inexact
 from hlokit.debug.nans.report import NonFinite as NonFinite
 from hlokit.debug.nans.report import first_found
@@ -111,8 +111,9 @@ class _Search(NamedTuple):
     recorded: list[Array]
 
     def find(self) -> NonFinite | None:
-        if self._is_clean():
-            return None
+        extent = self._screen()
+        if extent != "anywhere":
+            return self._closely(until_first=True).found if extent == "discarded" else None
         look = self._closely()
         if not self._unlike(look):
             return look.found
@@ -126,19 +127,21 @@ class _Search(NamedTuple):
             return look.found.noting(note) if self._unlike(look) else look.found
         return self._only_recorded(*missing[0]) if missing else look.found
 
-    def _is_clean(self) -> bool:
-        """False is no proof of the opposite."""
+    def _screen(self) -> Literal["nowhere", "discarded", "anywhere"]:
+        """Where bad elements may be, as far as a compiled run tells."""
         if len(self.inputs.devices) > 1 or self._has_bad((*self.recorded, self.inputs.devices[0])):
-            return False
+            return "anywhere"
         if (module := screened(self.snapshot.module, self.kinds)) is None:
-            return False
+            return "anywhere"
         try:
             ((result, is_bad),) = replay(module, self.inputs, "builtin", self.options).results
         except HloError:  # the close look names the user's own instruction
-            return False
-        return not (is_bad or self._has_bad(result))
+            return "anywhere"
+        if self._has_bad(result):
+            return "anywhere"
+        return "discarded" if is_bad else "nowhere"
 
-    def _closely(self, platform: Platform | None = None) -> _Look:
+    def _closely(self, platform: Platform | None = None, *, until_first: bool = False) -> _Look:
         """With the subnormals of `platform` flushed."""
         module, causes, options = self.snapshot.module, Causes(), self.options
         if platform:
@@ -146,13 +149,15 @@ class _Search(NamedTuple):
             causes = Causes(flush_subnormals(module, platform), platform.name)
             options = dataclasses.replace(options, outfeed=None)
         carrier = Carrier(options, self.inputs.replicas, self.inputs.partitions)
-        marking = Marking(module, {*self.kinds, *self.following}, causes, carrier)
+        marking = Marking(module, {*self.kinds, *self.following}, causes, carrier, until_first)
         options = dataclasses.replace(options, observer=marking)
         try:
             with warnings.catch_warnings():
                 if platform:  # the first look has given them
                     warnings.simplefilter("ignore", HloWarning)
                 result = replay(module, self.inputs, "builtin", options).results[0]
+        except FirstFound:
+            result = ()
         except RunTimeoutError as error:  # a NaN is a likely reason that a loop does not end
             if not (found := first_found(marking, self.kinds, self.snapshot.module)):
                 raise

@@ -35,15 +35,25 @@ KINDS = {"inf": np.isinf, "nan": np.isnan}
 _HAND_ON = frozenset("tuple get-tuple-element parameter call fusion while conditional".split())
 
 
+class FirstFound(Exception):
+    """Ends a run of which only the first bad element is wanted."""
+
+
 class Marking(Follower):
     def __init__(
-        self, module: Module, kinds: Collection[str], causes: Causes, carrier: Carrier
+        self,
+        module: Module,
+        kinds: Collection[str],
+        causes: Causes,
+        carrier: Carrier,
+        until_first: bool,
     ) -> None:
         super().__init__()
         self.first: Marked | None = None  # the first element that was computed or passed in
         self.at_root: list[tuple[str, int, Marked]] = []  # with the kind and the output's number
         self._kinds = [kind for kind in KINDS if kind in kinds]
         self._causes, self._carrier = causes, carrier
+        self._until_first = until_first
         self._store, self._serials = MarkStore(), itertools.count()
         self._root = module.entry.root
         self._examined = {self._root, *module.entry.parameters, *causes.flushes}
@@ -137,6 +147,8 @@ class Marking(Follower):
             is_meant = birth.cause == "chosen" or instruction.opcode == "constant"
             if not (self.first or is_meant):
                 self.first = Marked(np.asarray(False), int(wide.flat[new[0]]), births)
+                if self._until_first:
+                    raise FirstFound
         self._store.put(array, kind, Marked(wide, None, births).shortened())
 
     def _birth(
