@@ -7,6 +7,7 @@ discards on the way.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import warnings
 from collections.abc import Collection, Iterable
@@ -26,6 +27,7 @@ from hlokit.debug.nans.marks import is_inexact
 from hlokit.debug.nans.report import NonFinite as NonFinite
 from hlokit.debug.nans.report import first_found
 from hlokit.debug.nans.screening import screened
+from hlokit.debug.nans.tagging import by_tagging, is_worth_tagging
 from hlokit.errors import HloError, HloWarning, RunError, RunTimeoutError
 from hlokit.formats.sources import Source, as_snapshot
 from hlokit.ir.snapshot import Snapshot
@@ -34,7 +36,7 @@ from hlokit.passes.flushing import flush_subnormals
 from hlokit.replay.comparison import arrays_of
 from hlokit.replay.inputs import Inputs, choose_inputs
 from hlokit.replay.oracle import settled_copy
-from hlokit.replay.running import unpack
+from hlokit.replay.running import run, unpack
 from hlokit.replay.timing import replay
 from hlokit.verifier import verify
 
@@ -114,7 +116,7 @@ class _Search(NamedTuple):
         extent = self._screen()
         if extent != "anywhere":
             return self._closely(until_first=True).found if extent == "discarded" else None
-        look = self._closely()
+        look = self._by_tagging() or self._closely()
         if not self._unlike(look):
             return look.found
         platform = recorded_on(self.snapshot) or CPU
@@ -140,6 +142,15 @@ class _Search(NamedTuple):
         if self._has_bad(result):
             return "anywhere"
         return "discarded" if is_bad else "nowhere"
+
+    def _by_tagging(self) -> _Look | None:
+        module, (arguments, *others) = self.snapshot.module, self.inputs.devices
+        if others or "nan" not in self.kinds or not is_worth_tagging(module):
+            return None
+        with contextlib.suppress(RunTimeoutError):  # the close look still has something to say
+            found = by_tagging(module, arguments, lambda x: run(module, *x, options=self.options))
+            return _Look(*found) if found else None
+        return None
 
     def _closely(self, platform: Platform | None = None, *, until_first: bool = False) -> _Look:
         """With the subnormals of `platform` flushed."""
