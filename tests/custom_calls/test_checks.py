@@ -32,12 +32,24 @@ def test_a_check_fails_just_past_its_bound(check, actual, near, far):
         run(far)
 
 
+def test_the_oldest_check_has_a_result():
+    assert call("check.eq", "pred[]", ONE, ONE + STEP)
+    with pytest.raises(hlokit.RunError, match="should be 2"):
+        call("check.eq", "pred[]", ONE, ONE + ONE)
+
+
 @pytest.mark.parametrize("backend", ["builtin", "xla"])
 @pytest.mark.parametrize(
     ("check", "near", "far"),
     [
         ("expect_eq_const %x, dense<[\n1.0]> : tensor<1xf32>", 1, 1 + STEP),
         ("expect_almost_eq %x, %one : tensor<1xf32>", 1.00009, 1.00011),
+        ('"expect_eq"(%x, %one) : (tensor<1xf32>, tensor<1xf32>) -> ()', 1, 1 + STEP),
+        (
+            '"expect_eq_const"(%x) <{value = dense<2.0> : tensor<1xf32>}> : (tensor<1xf32>) -> ()',
+            2,
+            1,
+        ),
         (
             "expect_almost_eq_const %x, dense<1.0> : tensor<1xf32> {tolerance = 0.1 : f64}",
             1.09,
@@ -53,7 +65,7 @@ def test_the_ops_of_the_check_dialect(backend, check, near, far):
     pytest.importorskip("jaxlib")
     module = hlokit.parse(f"""func.func @test(%x: tensor<1xf32>) {{
       %one = stablehlo.constant dense<1.0> : tensor<1xf32>
-      check.{check}
+      {check.replace("expect", "check.expect")}
       func.return
     }}""")
     run = hlokit.compile(module, backend)

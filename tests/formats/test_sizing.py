@@ -76,3 +76,24 @@ def test_sizes_that_break_its_constraints_are_refused(module, shape, message):
 def test_nothing_is_counted_without_sizes(module, use):
     with pytest.raises(hlokit.HloError, match="symbolic dimensions"):
         getattr(hlokit.inspection, use)(module)
+
+
+def test_a_serialized_export_is_read(tmp_path):
+    pytest.importorskip("flatbuffers")
+    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b"), np.float32)
+    exported = jax.export.export(jax.jit(lambda x: x * x.shape[0]))(x)
+    (path := tmp_path / "f.bin").write_bytes(exported.serialize(vjp_order=1))
+    assert hlokit.run(hlokit.load(path), [1, 2]).tolist() == [2, 4]
+
+
+def test_an_older_export_takes_a_size_as_an_argument():
+    module = hlokit.parse("""func.func @main(%n: tensor<i32>, %x: tensor<?xi32>) -> tensor<?xi32> {
+      %shape = stablehlo.reshape %n : (tensor<i32>) -> tensor<1xi32>
+      %steps = stablehlo.dynamic_iota %shape, dim = 0 : (tensor<1xi32>) -> tensor<?xi32>
+      %sum = stablehlo.add %x, %steps : tensor<?xi32>
+      return %sum : tensor<?xi32>
+    }""")
+    run = hlokit.compile(module)
+    assert run(2, [10, 10]).tolist() == [10, 11]
+    with pytest.raises(hlokit.RunError, match="is 3, and should be 2"):
+        run(3, [10, 10])

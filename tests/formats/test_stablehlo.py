@@ -21,6 +21,7 @@ def test_text_is_told_by_its_content(tmp_path):
     (path := tmp_path / "f.txt").write_bytes(TEXT)
     module = hlokit.load(path)
     assert module.name == "jit_f"
+    assert module.entry.root.metadata.fields["source_file"] == "f.txt"
     assert hlokit.run(module, [2, 3]).tobytes() == PRODUCT
 
 
@@ -36,6 +37,12 @@ def test_a_large_constant_is_written_in_full():
     builder = hlokit.Builder("e")
     module = builder.build_module(builder.constant(numbers))
     np.testing.assert_array_equal(hlokit.run(from_stablehlo(to_stablehlo(module))), numbers)
+
+
+@pytest.mark.parametrize("ending", [b"\r", b"\r\n"])
+def test_other_line_endings(tmp_path, ending):
+    (path := tmp_path / "f.mlir").write_bytes((b"// f\n" + TEXT).replace(b"\n", ending))
+    assert hlokit.run(hlokit.load(path), [2, 3]).tobytes() == PRODUCT
 
 
 def test_a_mistake_is_pointed_at():
@@ -133,13 +140,14 @@ def main(signature: str, body: str, after: str = "") -> hlokit.Module:
 def test_attributes_of_unknown_dialects_are_passed_over():
     module = hlokit.parse("""#chip = #acme.chip<rows = 8>
       module attributes {acme.chips = [#chip]} {
-        func.func @main(%x: tensor<2xf32> {acme.role = #acme.role<weight>})
+        func.func @main(%x: tensor<2xf32> {acme.role = #acme.role<weight>},
+                        %unused: tensor<2xf32, #chip>)
             -> (tensor<2xf32> {acme.role = #acme<out>, jax.result_info = "y"}) {
           %0 = stablehlo.negate %x {acme.plan = {on = #chip, as = !acme.tile}} : tensor<2xf32>
           return %0 : tensor<2xf32>
         }
       }""")
-    assert hlokit.run(module, [1, 2]).tolist() == [-1, -2]
+    assert hlokit.run(module, [1, 2], [0, 0]).tolist() == [-1, -2]
 
 
 def test_an_op_of_an_unknown_dialect_is_pointed_at():
@@ -164,6 +172,12 @@ def test_a_constant_of_bits_may_be_packed(data, size, ones):
     kind = f"tensor<{size}i1>"
     body = f'%0 = stablehlo.constant dense<"0x{data}"> : {kind}\nreturn %0 : {kind}'
     assert np.flatnonzero(hlokit.run(main(f"() -> {kind}", body))).tolist() == list(ones)
+
+
+def test_a_complex_constant():
+    kind = "tensor<complex<f32>>"
+    body = f"%0 = stablehlo.constant dense<(1.0, 2.0)> : {kind}\nreturn %0 : {kind}"
+    assert hlokit.run(main(f"() -> {kind}", body)) == 1 + 2j
 
 
 RESOURCES = """
@@ -232,3 +246,13 @@ def test_quantized_types_compute_as_the_specification_says(op, kind, expected):
       %y = stablehlo.{last} %r : ({kind}) -> {F}
       return %y : {F}"""
     np.testing.assert_allclose(hlokit.run(main(f"(%x: {F}) -> {F}", body), X), expected, 1e-6)
+
+
+def test_donation_layouts_and_host_memory_cross_both_ways():
+    module = hlokit.parse("""
+      HloModule m, buffer_donor={ (1, {}) },
+        entry_computation_layout={(f32[2,3]{0,1}, f32[2,3]{1,0})->f32[2,3]{1,0:S(5)}}
+      ENTRY main { ROOT r = f32[2,3] add(f32[2,3] parameter(0), f32[2,3] parameter(1)) }""")
+    back = from_stablehlo(to_stablehlo(module))
+    for name in ("buffer_donor", "entry_computation_layout"):
+        assert back[name] == module[name]

@@ -10,15 +10,30 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Array, Value
 
 
-@kernel("check.expect_eq", "check.eq", on_host=True)
+@kernel("check.expect_eq", on_host=True)
 def _equal(call: Instruction) -> Function:
     return _assertion(lambda x, y: (x == y) | ((x != x) & (y != y)), "")
 
 
 @kernel("check.expect_almost_eq", on_host=True)
 def _almost_equal(call: Instruction) -> Function:
-    tolerance = float(read_config(call["backend_config"] or "{}").get("tolerance", 1e-3))
+    return _within(float(read_config(call["backend_config"] or "{}").get("tolerance", 1e-3)))
 
+
+@kernel("check.eq", on_host=True)
+def _oldest(call: Instruction) -> Function:
+    """It is exact only for integers, and has a result."""
+    is_exact = call.operands[0].shape.element_type.is_integer
+    check = _equal(call) if is_exact else _within(1e-4)
+
+    def passes(actual: Array, expected: Array) -> Value:
+        check(actual, expected)
+        return True if call.shape.is_array else ()
+
+    return passes
+
+
+def _within(tolerance: float) -> Function:
     def holds(x: Array, y: Array) -> Array:
         import numpy as np
 

@@ -6,6 +6,7 @@ import struct
 
 from hlokit.custom_calls.expansion import Expander
 from hlokit.custom_calls.targets import Function, expands, kernel
+from hlokit.formats.flat_buffers import field_at, vector_at
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Array
 
@@ -69,14 +70,8 @@ def _ducc_fft(call: Instruction) -> Function:
 
 def _read_fft_descriptor(data: bytes) -> tuple[tuple[int, ...], bool]:
     """Fields 3 and 4 of a FlatBuffers table: the axes, and whether the transform is forward."""
-    (table,) = struct.unpack_from("<I", data)
-    offsets = table - struct.unpack_from("<i", data, table)[0]
-    (size,) = struct.unpack_from("<H", data, offsets)
-    fields = (*struct.unpack_from(f"<{size // 2 - 2}H", data, offsets + 4), 0)  # 0: left out
-    vector = table + fields[3] + struct.unpack_from("<I", data, table + fields[3])[0]
-    (count,) = struct.unpack_from("<I", data, vector)
-    forward = bool(fields[4] and data[table + fields[4]])
-    return struct.unpack_from(f"<{count}I", data, vector + 4), forward
+    (start, count), forward = vector_at(data, 3), field_at(data, 4)
+    return struct.unpack_from(f"<{count}I", data, start), bool(forward and data[forward])
 
 
 @kernel("tridiagonal_solve_perturbed_ffi", any_float=True)

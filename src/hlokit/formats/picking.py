@@ -47,6 +47,12 @@ class Reading:
             return dataclasses.replace(self, choice=Choice())
         return self
 
+    def unoptimized(self, path: StrPath) -> Reading:
+        """For the compiler's input, which is no folder's default stage."""
+        if not is_folder(path) or self.choice.stage:
+            return self
+        return dataclasses.replace(self, choice=self.choice._replace(stage="before"))
+
     def pair(self, old: str, new: str) -> tuple[Module, Module]:
         if old == new == "-":
             raise UsageError("only one of the modules can come from standard input")

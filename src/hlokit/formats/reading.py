@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
+import struct
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +14,7 @@ from hlokit.errors import ParseError
 from hlokit.formats.atomic import StrPath
 from hlokit.formats.dumps.siblings import read_siblings
 from hlokit.formats.files import Content, blaming, display_name, read_content, read_start
+from hlokit.formats.flat_buffers import vector_at
 from hlokit.formats.proto.envelopes import (
     Envelope,
     identify,
@@ -33,6 +36,7 @@ RIEGELI = "Riegeli dumps cannot be read: dump again without --xla_dump_hlo_as_ri
 
 _START_SIZE = 1 << 16
 _MLIR_BYTECODE = b"ML\xefR"
+_EXPORTED_PROGRAM = 13  # the number of its field
 _HLO_TEXT = re.compile(r"(?:\s+|//.*)*+HloModule\s")
 _HLO_INSIDE = re.compile(r"\bHloModule \S|^ENTRY ", re.M)
 _BYTES_REPR = re.compile(r"""\s*(?:Out\[\d+\]:\s*)?b["']""")
@@ -113,8 +117,7 @@ def parts_in(
         if is_profile(view):
             recordings = functools.cache(functools.partial(_recordings, view, file))
             return [_timed(proto(data), number, recordings) for number, data in programs_in(view)]
-        if content[:4] == _MLIR_BYTECODE:
-            bytecode = content[:]
+        if bytecode := _mlir_bytecode(content):
             return [Part("", blaming(file)(lambda _: _from_stablehlo(bytecode, file)), 0)]
         text = _as_text(content, file)
         del content, view  # a large dump is not held twice while it is parsed
@@ -144,6 +147,17 @@ def _timed(part: Part, number: int, recordings: Callable[[], dict[int, Recording
         return snapshot
 
     return part._replace(read=read, program_id=number, recording=lambda: recordings().get(number))
+
+
+def _mlir_bytecode(content: Content) -> bytes | None:
+    """The whole file, or the program in the FlatBuffer of JAX's `Exported.serialize`."""
+    if content[:4] == _MLIR_BYTECODE:
+        return content[:]
+    with contextlib.suppress(struct.error):
+        start, size = vector_at(content, _EXPORTED_PROGRAM)
+        if content[start : start + 4] == _MLIR_BYTECODE:
+            return content[start : start + size]
+    return None
 
 
 def _from_stablehlo(data: bytes, file: str) -> Snapshot:

@@ -7,7 +7,7 @@ from typing import Any
 
 from hlokit.errors import ParseError, RunError
 from hlokit.formats.sources import Source, as_module
-from hlokit.formats.stablehlo import from_stablehlo
+from hlokit.formats.stablehlo import Sizes, from_stablehlo
 from hlokit.ir.module import Module
 from hlokit.ir.symbolic import symbolic_text
 from hlokit.units import counted
@@ -34,8 +34,15 @@ def with_sizes(source: Source, *arguments: Any) -> Module:
         if parameter.shape.is_array and not parameter.shape.admits(given):
             what = f"parameter {parameter['number']} must be {parameter.shape.with_layout(None)}"
             raise RunError(f"{what}, but its dimensions are {list(given)}", file=file)
+    scalars = {
+        number: int(value)
+        for number, (parameter, value) in enumerate(zip(parameters, arguments))
+        if parameter.shape.element_type.is_integer
+        and not sizes[number]
+        and hasattr(value, "__int__")
+    }
     try:
-        return from_stablehlo(text, file, sizes)
+        return from_stablehlo(text, file, Sizes(sizes, scalars))
     except ParseError as error:
         reason = _PREAMBLE.sub("", error.message.partition("\n")[0])
         message = f"'{module.name}' cannot take arguments of these sizes: {reason}"

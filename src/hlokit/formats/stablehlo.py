@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import re
 import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from hlokit.errors import HloError, ParseError
+from hlokit.formats.mlir.signature import Requests, grant, requests_of
 from hlokit.formats.mlir.spellings import respelled
 from hlokit.formats.proto.envelopes import Envelope
 from hlokit.formats.proto.modules import decode_module, to_proto
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.literal import Literal
+from hlokit.ir.metadata import Metadata
 from hlokit.ir.module import Module, set_output_paths
 from hlokit.ir.shape import Layout, Shape
 from hlokit.ir.sweep import sweep
@@ -33,13 +36,18 @@ class Converted(NamedTuple):
     proto: bytes
     counts: dict[str, int]
     output_paths: list[str | None]
+    requests: Requests
 
 
-def from_stablehlo(
-    data: bytes, file: str | None = None, sizes: Sequence[Sequence[int]] | None = None
-) -> Module:
-    """The module of StableHLO text, MLIR bytecode or a portable artifact. `sizes`, those of each
-    argument, fix its symbolic dimensions."""
+class Sizes(NamedTuple):
+    """What fixes the symbolic dimensions of a program."""
+
+    dimensions: Sequence[Sequence[int]]  # of each argument
+    scalars: dict[int, int]  # the value of each argument that is one integer, by its number
+
+
+def from_stablehlo(data: bytes, file: str | None = None, sizes: Sizes | None = None) -> Module:
+    """The module of StableHLO text, MLIR bytecode or a portable artifact."""
     require_jaxlib("reading StableHLO")
     is_text = not data.startswith(_BYTECODE)
     request = (respelled(data) if is_text else data, sizes)
@@ -51,7 +59,17 @@ def from_stablehlo(
         line, column = int(found[1]), int(found[2])
         shown = b"".join(data.splitlines()[line - 1 : line]).decode(errors="replace")
         raise ParseError(found[3], file=file, line=line, column=column, source_line=shown) from None
-    return _module(converted, file)
+    module = _module(converted, file)
+    if is_text and file and sizes is None:
+        _name_source(module, os.path.basename(file))
+    return module
+
+
+def _name_source(module: Module, name: str) -> None:
+    """An op with no location of its own has its line in the text, which MLIR calls "-"."""
+    for each in module.instructions():
+        if each.metadata and 'source_file="-"' in each.metadata:
+            each.metadata = Metadata.from_fields(each.metadata.fields | {"source_file": name})
 
 
 def from_program(program: Any) -> Module:
@@ -77,6 +95,7 @@ def _module(converted: Converted, file: str | None) -> Module:
     for name, count in converted.counts.items():
         module[name] = count if count > 1 else None
     set_output_paths(module, converted.output_paths)
+    grant(module, converted.requests)
     if ELIDED.encode() in converted.proto:
         for computation in module.computations:
             sweep(computation, _as_elided_constant)
@@ -103,7 +122,7 @@ def to_stablehlo(module: Module, *, bytecode: bool = False, locations: bool = Tr
         raise HloError(error.message, file=module.source.file) from None
 
 
-def _request(module: Module) -> tuple[bytes, dict[str, int]]:
+def _request(module: Module) -> tuple[bytes, dict[str, int], Requests]:
     from hlokit.formats.one_precision import unmix_precision
     from hlokit.formats.synchronous import make_synchronous
     from hlokit.verifier import verify
@@ -113,14 +132,14 @@ def _request(module: Module) -> tuple[bytes, dict[str, int]]:
         if loss := _loss(instruction):
             message = f"'{instruction.name}' cannot be written as StableHLO: {loss}"
             raise HloError(message, **instruction.locate())
-    module = module.clone()
+    requests, module = requests_of(module), module.clone()
     make_synchronous(module, collectives=False)
     unmix_precision(module)
     drop_tiles(module)
     for computation in module.computations:
         sweep(computation, lambda each: each.operands[0] if _does_nothing(each) else None)
     keep_shardy(module)
-    return to_proto(module), {name: module[name] for name in COUNTS}
+    return to_proto(module), {name: module[name] for name in COUNTS}, requests
 
 
 def _does_nothing(instruction: Instruction) -> bool:
@@ -150,6 +169,10 @@ def keep_shardy(module: Module) -> None:
             root["frontend_attributes"]
         ):
             root["sharding"] = None
+    root = module.entry.root
+    marks = (each.attributes.get("custom_call_target") for each in root.operands)
+    if root.opcode == "tuple" and len({each == "xla.sdy.FuncResultSharding" for each in marks}) > 1:
+        root["sharding"] = None  # it calls replicated the results that were left to Shardy
 
 
 def _loss(instruction: Instruction) -> str | None:

@@ -15,6 +15,14 @@ class Sibling(NamedTuple):
     content: bytes
 
 
+class Shortage(NamedTuple):
+    """What an out-of-memory report says of the whole, in bytes, where it says so."""
+
+    space: int
+    needed: int | None
+    limit: int | None
+
+
 class SourceText(NamedTuple):
     """`text` is as the user has it. A position is an offset into the text that was parsed.
 
@@ -28,6 +36,7 @@ class SourceText(NamedTuple):
     is_excerpt: bool = False  # the text holds only a part of a module
     buffer_report: Sibling | None = None
     unoptimized: Sibling | None = None  # where that names the axes of a mesh
+    shortage: Shortage | None = None  # where the text is an out-of-memory report
 
     def locate(self, position: int | None) -> dict[str, Any]:
         """The keyword arguments that make an `HloError` or `HloWarning` point at `position`."""

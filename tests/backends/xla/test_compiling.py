@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -89,3 +92,39 @@ def test_a_constant_without_its_data_is_refused():
     module = hlokit.parse(NEGATE.replace("parameter(0)", "constant({...})"))
     with pytest.raises(hlokit.HloError, match="left out the data of 'x'"):
         hlokit.compile_for(module, "cpu")
+
+
+AGAINST_JAX = """
+import sys
+import jax, numpy as np, hlokit
+from jax.experimental.layout import Format, Layout
+from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
+from hlokit.formats.sources import as_module
+
+jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_use_shardy_partitioner", sys.argv[1] == "shardy")
+mesh = Mesh(np.array(jax.devices()).reshape(2, 2), ("data", "model"))
+rows, columns = NamedSharding(mesh, P("data")), NamedSharding(mesh, P(None, "model"))
+step = jax.jit(
+    lambda w, x: (w - x.T @ (x @ w), 2 * x, x.T, (x + 1).T),
+    in_shardings=(columns, Format(Layout((1, 0)), rows)),
+    out_shardings=(None, rows.with_memory_kind("pinned_host"), None, Format(Layout((1, 0)), rows)),
+    donate_argnums=0,
+)
+lowered = step.lower(*(jax.ShapeDtypeStruct((n, 32), "float32") for n in (32, 64)))
+theirs, ours = as_module(lowered.compile()), hlokit.compile_for(lowered, "cpu", output=sys.argv[2])
+assert theirs["input_output_alias"]
+for name in (theirs.attributes.keys() | ours.attributes.keys()) - {"frontend_attributes"}:
+    assert ours[name] == theirs[name], (name, ours[name], theirs[name])
+saved = hlokit.load(sys.argv[2])
+assert len({hlokit.inspection.memory(each).peak_bytes for each in (theirs, ours, saved)}) == 1
+print({axis for each in hlokit.inspection.collectives(saved) for axis in each.axes} >= {"data"})
+"""
+
+
+@pytest.mark.parametrize(("partitioner", "has_names"), [("shardy", True), ("gspmd", False)])
+def test_the_header_and_the_memory_are_those_of_jax_itself(partitioner, has_names, tmp_path):
+    pytest.importorskip("jax")
+    command = [sys.executable, "-c", AGAINST_JAX, partitioner, str(tmp_path / "step.pb")]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.stdout == f"{has_names}\n", done.stderr

@@ -117,3 +117,18 @@ def test_the_choice_does_not_bind_a_lone_file_beside_a_dump(dump, tmp_path):
     compare = "diff", tmp_path / "old.hlo", dump, "--module", "step"
     assert hlo(*compare, "--stage", "before").exit_code == 0
     assert "sqrt" in hlo(*compare).stdout
+
+
+def test_the_calls_of_tensorflow_join_the_compilation_of_their_name_and_shape(tmp_path):
+    name = "a_inference_step_8__XlaMustCompile_true_.1"
+    compiled(tmp_path, 0, name, 2)
+    compiled(tmp_path, 1, name, 3)
+    for call, size in enumerate([2, 3, 2]):
+        x = np.full(size, call, np.float32)
+        path = tmp_path / f"module_{name}.execution_{call:04}.hlo_snapshot.pb"
+        hlokit.save(hlokit.Snapshot(hlokit.parse(program(name, size, "abs")), (x,), x), path)
+    assert "1 program, 2 compilations, 3 calls" in hlo("ls", tmp_path).stdout
+    assert what(hlokit.load(tmp_path)) == ("sqrt", 3)
+    assert what(hlokit.load_snapshot(tmp_path, module="step", call=1).module) == ("abs", 3)
+    optimized = hlokit.load_snapshot(tmp_path, module="step", call=2, stage="after")
+    assert (what(optimized.module), optimized.arguments[0].tolist()) == (("sqrt", 2), [2, 2])

@@ -173,3 +173,10 @@ def test_output_may_be_an_empty_folder():
     Path("out").mkdir()
     inline_saved_model("tf1", "out")
     assert len(list(imports("out"))) == 1
+
+
+def test_a_table_that_no_loader_fills_is_warned_of():
+    edit("tf1", b"saved_model_main_op", b"saved_model_idle_op")
+    with pytest.warns(HloWarning, match="no loader runs the initializer .* its table stays empty"):
+        inline_saved_model("tf1", "out")
+    assert len(list(imports("out"))) == 1

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from hlokit.ir.devices import Mesh, MeshGroups, expand
 from hlokit.ir.module import Module
 from hlokit.ir.shardy import meshes_in
-from hlokit.ir.strings import unquote
+from hlokit.ir.strings import quote, unquote
 
+_NOTED = "hlokit.meshes"
 _RENAMED = re.compile(r"_?axis_\d+")  # as XLA calls the axes of a mesh that it made up
 
 
@@ -35,9 +36,23 @@ def named_meshes(module: Module) -> list[Mesh]:
                 grouped.append(groups.mesh)
     parts = (part for each in filter(None, shardings) for part in each.elements or (each,))
     found = [part.named.mesh for part in parts if part.named]
-    for mesh in (m for name, text in notes if name.startswith("xla.sdy.") for m in meshes_in(text)):
+    texts = (text for name, text in notes if name.startswith(("xla.sdy.", _NOTED)))
+    for mesh in itertools.chain.from_iterable(map(meshes_in, texts)):
         found.append(mesh._replace(axes=tuple((unquote(name), n) for name, n in mesh.axes)))
     return list(filter(is_named, dict.fromkeys([*found, *grouped])))
+
+
+def note_meshes(module: Module, meshes: Sequence[Mesh]) -> None:
+    """Where `named_meshes` finds them even after XLA has partitioned the module."""
+
+    def spelled(mesh: Mesh) -> str:
+        axes = ", ".join(f"{quote(name)}={size}" for name, size in mesh.axes)
+        order = f", device_ids={list(expand(mesh.devices))}" if mesh.devices else ""
+        return f"mesh<[{axes}]{order}>"
+
+    if meshes:
+        noted = dict(module["frontend_attributes"]) | {_NOTED: " ".join(map(spelled, meshes))}
+        module["frontend_attributes"] = tuple(noted.items())
 
 
 def is_named(mesh: Mesh) -> bool:

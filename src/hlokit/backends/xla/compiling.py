@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hlokit.analysis.sharding.counts import device_counts, stated_partitions
+from hlokit.analysis.sharding.mesh_axes import named_meshes, note_meshes
 from hlokit.analysis.sharding.partitioning import is_whole
 from hlokit.backends.xla.backend import left_open
 from hlokit.backends.xla.chips import Chip, environment
@@ -17,13 +18,19 @@ from hlokit.backends.xla.jobs import Job
 from hlokit.backends.xla.lowering import lower
 from hlokit.errors import HloError, HloWarning, RunError
 from hlokit.formats.atomic import StrPath
+from hlokit.formats.dumps.folders import is_folder
 from hlokit.formats.files import blaming
+from hlokit.formats.mlir.signature import requests_of
+from hlokit.formats.overwriting import Edit, refuse_overwriting
+from hlokit.formats.picking import Reading
 from hlokit.formats.proto.modules import from_proto, to_proto
-from hlokit.formats.sources import Source, as_module
+from hlokit.formats.saving import format_for, holds_data, save
+from hlokit.formats.sources import Source, as_snapshot
 from hlokit.ir.devices import require_devices
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.shardy import uses_shardy
+from hlokit.ir.snapshot import Snapshot
 from hlokit.isolation import Worker
 from hlokit.passes.rewriting import make, rewrite
 from hlokit.verifier import verify
@@ -38,6 +45,7 @@ def compile_for(
     module: Source,
     target: StrPath,
     *,
+    output: StrPath | None = None,
     dump_passes: StrPath | None = None,
     flags: str | Sequence[str] = (),
     timeout: float | None = None,
@@ -47,8 +55,31 @@ def compile_for(
     `target` is "cpu", a TPU topology such as "v5e:2x2", or the path of a GPU's target config.
     The chip need not be there. `dump_passes` is a new or empty folder, which gets the module after
     each pass, even if the compiler then fails. `flags` are XLA's own, and `timeout` is in seconds.
+    The module is also saved to `output`, with the assignment and a snapshot's data if that is a
+    proto. Of a dump folder, it compiles the module from before optimization.
     """
-    module, chip = as_module(module), Chip.named(os.fspath(target))
+    if isinstance(module, str | os.PathLike) and is_folder(module):
+        module = Reading().unoptimized(module).module(module)
+    source = as_snapshot(module, with_data=bool(output and holds_data(output)))
+    name = output and os.fspath(output)
+    format = name and format_for(name, source.module)  # a bad name is found before the wait
+    refuse_overwriting(name, source.module.source.file)
+    compiled = _compiled(source.module, target, dump_passes, flags, timeout)
+    if name and isinstance(kept := Edit(source, name).applied(compiled, "the compiler"), Snapshot):
+        save(kept, name)
+    elif name:  # an HloModuleProto alone has no place for the buffer assignment
+        save(compiled, name, format="hlo-proto" if format == "proto" else format)
+    return compiled
+
+
+def _compiled(
+    module: Module,
+    target: StrPath,
+    dump_passes: StrPath | None,
+    flags: str | Sequence[str],
+    timeout: float | None,
+) -> Module:
+    chip = Chip.named(os.fspath(target))
     chip.require_compiler()
     if dump_passes is not None and os.path.exists(dump_passes) and os.listdir(dump_passes):
         raise HloError("the folder for the passes must be empty", file=os.fspath(dump_passes))
@@ -61,7 +92,7 @@ def compile_for(
         try:
             count, starting = job.replicas * job.partitions, f"preparing to compile for {target}"
             worker.call(f"{_RUNTIME}:imagine", chip, count, doing=starting, timeout=_START_TIMEOUT)
-            request = (job, str(folder), dump_passes is not None)
+            request = (job, requests_of(module), str(folder), dump_passes is not None)
             doing = f"compiling '{module.name}' for {target}"
             worker.call(f"{_RUNTIME}:compile_only", *request, doing=doing, timeout=timeout)
         finally:
@@ -89,9 +120,11 @@ def _job(module: Module, chip: Chip) -> Job:
     prepared = lower(module, chip.platform)
     rewrite(prepared, _without_copy, control_edges=True)
     prepared["replica_count"], prepared["num_partitions"] = replicas, partitions
-    # Each chip has layouts of its own.
-    prepared["entry_computation_layout"] = None
-    entry = prepared.entry
+    prepared["entry_computation_layout"] = None  # each chip has its own, but for those requested
+    note_meshes(prepared, named_meshes(module))
+    entry, outputs = prepared.entry, len(prepared.entry.root.shape.tuple_shapes)
+    # Only text can say which shardings JAX left to the partitioner.
+    is_output_open = not module.source.text and entry.root["sharding"] is None
     return Job(
         module=to_proto(prepared),
         finished=None,
@@ -100,7 +133,7 @@ def _job(module: Module, chip: Chip) -> Job:
         is_whole=whole and partitions > 1,
         uses_shardy=uses_shardy(prepared),
         open_parameters=left_open(module, "parameters", len(entry.parameters)),
-        open_outputs=left_open(module, "output", len(entry.root.shape.tuple_shapes)),
+        open_outputs=(True,) if is_output_open else left_open(module, "output", outputs),
         optimize_hlo=True,
         optimize_code=True,
         max_memory=None,

@@ -20,7 +20,8 @@ from hlokit.analysis.sharding.shards import ShardGrid
 from hlokit.backends.xla.chips import Chip
 from hlokit.backends.xla.jobs import Cluster, Job, Setup
 from hlokit.errors import RunError
-from hlokit.formats.mlir.conversion import stablehlo_of_proto
+from hlokit.formats.mlir.conversion import add_requests, stablehlo_of_proto
+from hlokit.formats.mlir.signature import Requests
 from hlokit.ir.value import Array
 from hlokit.isolation import ask_caller
 
@@ -132,25 +133,23 @@ def imagine(chip: Chip, count: int) -> None:
     _imagined[:] = devices[:count]
 
 
-def compile_only(job: Job, folder: str, each_pass: bool) -> None:
+def compile_only(job: Job, requests: Requests, folder: str, each_pass: bool) -> None:
     """The result is left in the dump, which alone holds its buffer assignment."""
-    from jax.interpreters.mlir import make_ir_context
-    from jaxlib.mlir import ir
-
-    _load_kernels(job)
     options = _options(job, _imagined)
     dump = {"to": folder, "hlo_as_proto": True, "large_constants": True}
     if each_pass:
         dump |= {"hlo_as_text": True, "hlo_pass_re": ".*"}
     options.env_option_overrides = [(f"xla_dump_{name}", value) for name, value in dump.items()]
     client, devices = _imagined[0].client, xla_client.DeviceList(tuple(_imagined))
-    if client.platform == "cpu":  # its client cannot compile without loading
-        _load_kernels(job)
-        client.compile_and_load(_jax.mlir.hlo_to_stablehlo(job.module), devices, options)
-        return
-    with make_ir_context():  # a plugin takes only pure StableHLO
-        program = ir.Module.parse(stablehlo_of_proto(job.module, {}, bytecode=True, locations=True))
-        client.compile(program, devices, options)
+    with make_ir_context():
+        if client.platform == "cpu":  # its client cannot compile without loading
+            _load_kernels(job)
+            program = ir.Module.parse(_jax.mlir.hlo_to_stablehlo(job.module))
+            add_requests(program, requests)
+            client.compile_and_load(program, devices, options)
+        else:  # a plugin takes only pure StableHLO
+            code = stablehlo_of_proto(job.module, {}, requests, bytecode=True, locations=True)
+            client.compile(ir.Module.parse(code), devices, options)
 
 
 class _Program:

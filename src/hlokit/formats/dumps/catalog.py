@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -14,10 +15,12 @@ from hlokit.errors import HloError
 from hlokit.formats.atomic import StrPath
 from hlokit.formats.dumps.folders import hlo_files, is_folder
 from hlokit.formats.dumps.names import AFTER, BEFORE, FileName, program_name, read_name, stage_order
+from hlokit.formats.dumps.signatures import stated_signature
 from hlokit.formats.files import display_name
 from hlokit.formats.proto.envelopes import Envelope
 from hlokit.formats.reading import Part, parts_of
 from hlokit.ir.recording import Recording
+from hlokit.ir.shape import Shape
 from hlokit.ir.snapshot import Snapshot
 
 _RECORDED = {Envelope.SNAPSHOT: AFTER, Envelope.UNOPTIMIZED: BEFORE, Envelope.STREAMED: BEFORE}
@@ -75,7 +78,10 @@ def catalog(path: StrPath, legacy: bool = False, lenient: bool = False) -> list[
     else:
         file_name = display_name(path)
         shelf.add_parts(file_name, parts_of(path, legacy, lenient), Path(), 0)
-    found = sorted(shelf.compilations.values(), key=lambda each: (each.host, each.number or 0))
+    found = sorted(
+        _with_calls_joined(list(shelf.compilations.values())),
+        key=lambda each: (each.host, each.number or 0),
+    )
     for each in found:
         # Of one stage the proto comes last, and wins: it has every constant, and the buffers.
         each.stages.sort(key=lambda entry: (stage_order(entry.stage), ".pb" in entry.file[-6:]))
@@ -109,6 +115,30 @@ def in_order_of_execution(of_each: Iterable[list[Entry]]) -> tuple[list[Entry], 
             calls.sort(key=lambda each: each.written)
         ordered += calls
     return ordered, is_known
+
+
+def _with_calls_joined(found: list[Compilation]) -> list[Compilation]:
+    """Gives each call that has only its module's name to a numbered compilation of that name."""
+    numbered = defaultdict(list)
+    for each in sorted((e for e in found if e.number is not None), key=lambda e: e.number or 0):
+        numbered[each.host, each.name].append(each)
+    taken = functools.cache(_parameters)
+    for loose in (each for each in found if each.number is None and each.is_dumped):
+        owners = numbered.get((loose.host, loose.name), [])
+        for call in list(loose.calls):
+            fitting = owners
+            if len(owners) > 1:  # one name serves all the shapes of a function's input signature
+                fitting = [e for e in owners if taken(e.entries[0].file) == taken(call.file)]
+            if earlier := [e for e in fitting if e.entries[0].written <= call.written] or fitting:
+                loose.calls.remove(call)
+                call.compilation = earlier[-1]
+                earlier[-1].calls.append(call)
+    return [each for each in found if each.entries]
+
+
+def _parameters(file: str) -> tuple[Shape, ...] | None:
+    signature = stated_signature(file)
+    return signature and tuple(each.plain for each in signature.parameters)
 
 
 def _sort_calls(calls: list[Entry]) -> None:
@@ -148,7 +178,9 @@ class _Shelf:
             else:  # --xla_dump_hlo_to_subfolder writes to MODULE/HOST_PID/
                 is_own = len(place.parts) > 1 and _letters(place.parts[-2]) == _letters(name)
                 host = Path(*place.parts[:-2], place.name) if is_own else place
-            is_dumped = in_profile or (len(parts) == 1 and named.number is not None)
+            is_dumped = in_profile or (
+                len(parts) == 1 and (named.number is not None or bool(named.module))
+            )
             fresh = Compilation(
                 name, named.stem, named.number, str(host), is_dumped, part.recording
             )

@@ -66,7 +66,8 @@ def choose_calls(compilations: Sequence[Compilation], choice: Choice) -> list[En
     numbered = {each.call or 0: owner for owner in fitting for each in owner.calls}
     if not numbered:
         raise HloError(
-            f"no call of {fitting[-1].program} is recorded: dump with --xla_dump_hlo_snapshots"
+            f"no call of {fitting[-1].program} is recorded: dump with --xla_dump_hlo_snapshots, "
+            "and for TensorFlow --xla_embed_ir_in_executable"
         )
     call = choice.call if choice.call >= 0 else max(numbered) + 1 + choice.call
     if call not in numbered:

@@ -14,6 +14,8 @@ _CALLS = (
     (re.compile(r"(.+)\.execution_(\d+)\.hlo_snapshot"), AFTER),
     (re.compile(r"(.+)\.execution_(\d+)\.hlo_unoptimized_snapshot"), BEFORE),
 )
+# TensorFlow's snapshot has the module as it was given, and no number of a compilation.
+_UNNUMBERED_CALL = re.compile(r"(module_(?!\d+\.)(.+))\.execution_(\d+)\.hlo_snapshot")
 # A module's name may have dots and numbers in it, so the forms that are surest come first.
 _STAGES = (
     re.compile(r"(.+)\.(\d{4,}\.(?:[^.]*\.)?after_.+\.before_.*)"),  # between two passes
@@ -39,6 +41,8 @@ class FileName(NamedTuple):
 
 def read_name(name: str) -> FileName:
     bare = _SUFFIX.sub("", name, count=1)
+    if match := _UNNUMBERED_CALL.fullmatch(bare):
+        return FileName(match[1], None, match[2], BEFORE, int(match[3]))
     for pattern, stage in _CALLS:
         if match := pattern.fullmatch(bare):
             return _with_stem(match[1], stage, int(match[2]))

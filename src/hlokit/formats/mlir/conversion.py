@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from jaxlib import _jax
@@ -10,25 +9,35 @@ from jaxlib.mlir import ir
 
 from hlokit.errors import HloError
 from hlokit.formats.mlir import programs
-from hlokit.formats.stablehlo import COUNTS, Converted
+from hlokit.formats.mlir.signature import LAYOUT, MEMORY, SHARDING, Attributes, Requests
+from hlokit.formats.stablehlo import COUNTS, Converted, Sizes
 from hlokit.ir.symbolic import SYMBOLIC
 
+_SIDES = ("arg_attrs", "res_attrs")
 _WRAPPED = "_wrapped_jax_export_main"
 
 
-def to_hlo(data: bytes, sizes: Sequence[Sequence[int]] | None) -> Converted:
-    """`sizes` are those of the arguments, for a program with symbolic dimensions."""
+def to_hlo(data: bytes, sizes: Sizes | None) -> Converted:
     with programs.open_context() as context:
-        program = programs.parse(data, context)
-        programs.make_plain(program)
+        program = programs.made_plain(programs.parse(data, context))
         _name_arguments(program)
         if sizes is not None:
-            programs.fix_arguments(program, sizes)
-            program = programs.with_static_shapes(program)
-        elif programs.takes_unsized(programs.main_of(program)):
+            return _sized(program, sizes)
+        if programs.takes_unsized(programs.main_of(program)):
             _fold_into_one_call(program)
             return _as_it_stands(program)
         return converted(program)
+
+
+def _sized(program: Any, sizes: Sizes) -> Converted:
+    programs.fix_arguments(program, sizes.dimensions)
+    try:
+        return _as_it_stands(programs.with_static_shapes(program))
+    except _jax.JaxRuntimeError:
+        if not sizes.scalars:
+            raise
+    programs.pin_arguments(program, sizes.scalars)  # an older export takes each size as one
+    return _as_it_stands(programs.with_static_shapes(program))
 
 
 def converted(program: Any) -> Converted:
@@ -43,7 +52,37 @@ def _as_it_stands(program: Any) -> Converted:
     counts = {ours: stated[theirs].value for ours, theirs in COUNTS.items() if theirs in stated}
     code = programs.serialize(program)
     computation = _jax.mlir.mlir_module_to_xla_computation(code, return_tuple=False)
-    return Converted(computation.as_serialized_hlo_module_proto(), counts, _output_paths(program))
+    proto = computation.as_serialized_hlo_module_proto()
+    return Converted(proto, counts, _output_paths(program), _requests(program))
+
+
+def _requests(program: Any) -> Requests:
+    main, keys = programs.main_of(program), (LAYOUT, MEMORY, SHARDING)
+    stated, types = programs.attributes(main), (main.type.inputs, main.type.results)
+    arguments, results = (
+        tuple({key: each[key].value for key in keys if key in each} for each in side)
+        for side in (stated.get(name, [{}] * len(each)) for name, each in zip(_SIDES, types))
+    )
+    return Requests(arguments, results)
+
+
+def add_requests(program: Any, requests: Requests) -> None:
+    main = programs.main_of(program)
+    for name, side in zip(_SIDES, requests):
+        if not any(side):
+            continue
+        stated = programs.attributes(main).get(name, [()] * len(side))
+        main.attributes[name] = ir.ArrayAttr.get(
+            [_joined(*e) for e in zip(stated, side, strict=True)]
+        )
+
+
+def _joined(old: Any, new: Attributes) -> Any:
+    joined = {each.name: each.attr for each in old if each.name not in new}
+    for key, value in new.items():
+        if value is not None:
+            joined[key] = (ir.BoolAttr if isinstance(value, bool) else ir.StringAttr).get(value)
+    return ir.DictAttr.get(joined)
 
 
 def _name_arguments(program: Any) -> None:
@@ -86,7 +125,7 @@ def _output_paths(program: Any) -> list[str | None]:
 
 
 def stablehlo_of_proto(
-    proto: bytes, counts: dict[str, int], bytecode: bool, locations: bool
+    proto: bytes, counts: dict[str, int], requests: Requests, bytecode: bool, locations: bool
 ) -> bytes:
     with programs.open_context():
         program = ir.Module.parse(_jax.mlir.hlo_to_stablehlo(proto))
@@ -97,6 +136,7 @@ def stablehlo_of_proto(
             except _jax.JaxRuntimeError:
                 raise HloError(f"StableHLO lacks an op among {', '.join(foreign)}") from None
             program = ir.Module.parse(code)
+        add_requests(program, requests)
         for name, count in counts.items():
             number = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), count)
             program.operation.attributes[COUNTS[name]] = number

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from jax.interpreters.mlir import make_ir_context
@@ -96,8 +97,8 @@ def _name_main(program: Any) -> None:
     ir.SymbolTable.set_symbol_name(named[public[0]], "main")
 
 
-def make_plain(program: Any) -> None:
-    """Leaves only the attributes, constants and types that XLA converts."""
+def made_plain(program: Any) -> Any:
+    """Edited or read anew, to hold only the attributes, constants and types that XLA converts."""
     # The bindings do not tell these two kinds by their classes.
     examples = ("dense_resource<__elided__> : tensor<f32>", "#unknown.attribute")
     resource, opaque = (ir.Attribute.parse(each).typeid for each in examples)
@@ -105,17 +106,26 @@ def make_plain(program: Any) -> None:
     for op in operations(program):
         if not program.context.is_registered_operation(op.name):
             raise HloError(f"{op.location}: {op.name} is not an op of StableHLO")
-        for name, value in attributes(op).items():
-            if value.typeid == resource:
-                resources.append((op, name))
-            elif (known := _known(value, opaque)) is not value:
-                op.attributes[name] = known
+        for name in list(op.attributes):
+            with contextlib.suppress(TypeError):  # the bindings cannot show a complex constant
+                if (value := op.attributes[name]).typeid == resource:
+                    resources.append((op, name))
+                elif (known := _known(value, opaque)) is not value:
+                    op.attributes[name] = known
         types.update(each.type for each in (*op.operands, *op.results))
     blobs = _blobs(program) if resources else {}
     for number, (op, name) in enumerate(resources):
         _resolve(op, name, blobs, number)
-    if any("!quant." in str(each) for each in (*types, main_of(program).type)):
+    types.update(kind for each in functions(program) for kind in each.type.inputs)
+    encodings = (each.encoding for each in types if isinstance(each, ir.RankedTensorType))
+    if foreign := {str(each) for each in encodings if each is not None and each.typeid == opaque}:
+        text = serialize(program, bytecode=False)  # only there can every type be changed at once
+        for each in foreign:
+            text = text.replace(f", {each}>".encode(), b">")
+        program = ir.Module.parse(text)
+    if any("!quant." in str(each) for each in types):
         _run(program, _DEQUANTIZE)
+    return program
 
 
 def _known(value: Any, opaque: Any) -> Any:
@@ -176,6 +186,18 @@ def fix_arguments(program: Any, sizes: Sequence[Sequence[int]]) -> None:
         for kind, given in zip(main_of(program).type.inputs, sizes, strict=True)
     )
     _run(program, f"stablehlo-refine-arguments{{types='{','.join(map(str, types))}'}}")
+
+
+def pin_arguments(program: Any, values: Mapping[int, int]) -> None:
+    """Makes constants of scalar arguments, and checks at each run that they have not changed."""
+    main = main_of(program)
+    block = main.regions[0].blocks[0]
+    with ir.InsertionPoint.at_block_begin(block), main.location:
+        for number, value in values.items():
+            argument = block.arguments[number]
+            constant = stablehlo.constant(ir.Attribute.parse(f"dense<{value}> : {argument.type}"))
+            argument.replace_all_uses_with(constant)
+            stablehlo.custom_call([], [argument, constant], "check.expect_eq", has_side_effect=True)
 
 
 def with_static_shapes(program: Any) -> Any:

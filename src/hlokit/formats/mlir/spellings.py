@@ -15,6 +15,11 @@ _CHECK = re.compile(
     rb":\s*(?P<type>%b)(?:,\s*%b)?(?:, tolerance = \S+| \{[^{}]*\})?"
     % (_VALUE, _VALUE, _TYPE, _TYPE)
 )
+_GENERIC_CHECK = re.compile(
+    rb'"check\.(?P<name>expect_(?:eq|almost_eq|close))(?:_const)?"'
+    rb"\((?P<actual>%b)(?:, (?P<expected>%b)\)|\)[^\n]*?value = (?P<literal>dense<[^>]*>))"
+    rb"[^\n]*? : \((?P<type>%b)[^\n]*?\) -> \(\)" % (_VALUE, _VALUE, _TYPE)
+)
 _BOUND = re.compile(rb"\b(tolerance|m(?:in|ax)_ulp_difference) = ([\d.eE+-]+)")
 # The ops of the `check` dialect are stricter by default than the custom calls of the same names.
 _DEFAULT_BOUNDS = {
@@ -26,7 +31,7 @@ _DEFAULT_BOUNDS = {
 def respelled(text: bytes) -> bytes:
     text = _PACKED.sub(_unpacked, text)
     text = _OPAQUE.sub(b"dense_resource<__elided__>", text)
-    return _CHECK.sub(_as_custom_call, text)
+    return _CHECK.sub(_as_custom_call, _GENERIC_CHECK.sub(_as_custom_call, text))
 
 
 def _unpacked(constant: re.Match[bytes]) -> bytes:

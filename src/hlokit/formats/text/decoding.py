@@ -22,6 +22,8 @@ def decode(data: bytes, file: str | None = None, *, partial: bool = False) -> st
     """
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
     if encoding is None:
+        is_of_old_mac = b"\n" not in data  # whose lines end with a carriage return alone
+        data = data.replace(b"\r", b"\n") if is_of_old_mac else data
         return from_bytes(data.removeprefix(codecs.BOM_UTF8))
     try:
         return data.decode(encoding, "replace" if partial else "strict")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Sequence
 
 from hlokit.errors import ParseError, shorten
+from hlokit.formats.text.memory_reports import MemoryReport
 from hlokit.formats.text.open_assembly import Fault, Loss
 from hlokit.formats.text.pasted import HEADER, starts_as_hlo
 from hlokit.formats.text.recovery import Recovery
@@ -18,6 +20,23 @@ _MOST_ERRORS = 50
 _MOST_PLACES = 3
 _MOST_NAMES = 6
 _FLAG = "--lenient (lenient=True)"
+
+
+def read_report(
+    text: str, source: SourceText, legacy: bool, lenient: bool
+) -> tuple[Module, dict[str, int | None]] | None:
+    """The module and the warnings of an out-of-memory report. None for any other text."""
+    if not (report := MemoryReport.find(text)):
+        return None
+    what = f"an out-of-memory report of {counted(len(report.entries), 'array')}"
+    if not lenient:
+        message = f"this is not a module, but {what}; {_FLAG} reads it"
+        raise ParseError(message, **source.locate(report.entries[0].span.start))
+    quoted, remarks = None, dict[str, int | None]({f"read {what}": None})
+    if quotes := report.quotes_in(text):
+        with contextlib.suppress(ParseError):  # its entries state their shapes too
+            quoted, remarks = recover(quotes, quotes, source, None, legacy=legacy, lenient=True)
+    return report.module(quoted, source), remarks
 
 
 def recover(

@@ -76,8 +76,10 @@ def _read(
         is_all = not lenient or HEADER.search(cleaned)
         if is_all or _count(text) == _count(cleaned[: grammar.scanner.at]):
             return module, grammar.warnings
-    from hlokit.formats.text.excerpts import recover
+    from hlokit.formats.text.excerpts import read_report, recover
 
+    if not HEADER.search(text) and (read := read_report(text, source, legacy, lenient)):
+        return read
     return recover(text, cleaned, source, refusal, legacy=legacy, lenient=lenient)
 
 

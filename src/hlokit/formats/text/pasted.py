@@ -87,7 +87,7 @@ def clean(text: str) -> str:
     return text
 
 
-def _blank(text: str) -> str:
+def blank(text: str) -> str:
     return _VISIBLE.sub(lambda match: " " * len(match[0]), text)
 
 
@@ -128,7 +128,7 @@ def _unfence(text: str) -> str:
     for find in (HEADER.search, COMPUTATION.search, _STARTS_AS_HLO.match):
         for block in blocks:
             if find(block[3]):
-                return _blank(text[: block.start(3)]) + block[3]
+                return blank(text[: block.start(3)]) + block[3]
     return text
 
 
@@ -158,7 +158,7 @@ def _unprefix(text: str) -> str:
     prefix = re.compile(rf"^ *+{pattern}", re.M)
     if not prefix.match(text, text.find("\n", header.end()) + 1):
         return text
-    return prefix.sub(lambda match: _blank(match[0]), text)
+    return prefix.sub(lambda match: blank(match[0]), text)
 
 
 def _untitle(text: str) -> str:
@@ -169,4 +169,4 @@ def _untitle(text: str) -> str:
         # With no header to go by, what looks like a damaged computation is not a title.
         if not start or re.search(r"[{}]| = ", text[: start.start()]):
             return text
-    return _blank(text[: start.start()]) + text[start.start() :]
+    return blank(text[: start.start()]) + text[start.start() :]

@@ -14,6 +14,7 @@ from hlokit.errors import HloError, HloWarning, ParseError
 from hlokit.tables.flow import FileName
 from hlokit.tables.plan import CannotInlineError, plan
 from hlokit.tables.saved_model import schema
+from hlokit.tables.saved_model.loaders import nodes_run
 from hlokit.tables.saved_model.program import Program
 from hlokit.tables.saved_model.rewrite import rewrite
 
@@ -60,7 +61,22 @@ def _inline(model: Any, source: Path) -> set[Path]:
     in_use: set[Path] = set()
     for meta_graph in model.meta_graphs:
         program = Program(meta_graph, str(source / _MODEL_FILE))
-        for inlining in plan(program.flow, program.initializers, locate):
+        inlinings = plan(program.flow, program.initializers, locate)
+        run = nodes_run(meta_graph)
+        filled = {
+            table.identity
+            for each in inlinings
+            if (each.initializer.op.body.function, each.initializer.op.proto.name) in run
+            for table in each.tables
+        }
+        for inlining in inlinings:
+            if not filled.intersection(each.identity for each in inlining.tables):
+                message = (
+                    f"no loader runs the initializer {inlining.initializer.label} in a session or "
+                    "in TensorFlow Serving, so its table stays empty there: "
+                    "save the model with main_op=tf.compat.v1.tables_initializer()"
+                )
+                warnings.warn(HloWarning(message, **inlining.initializer.place), stacklevel=3)
             rewrite(inlining.initializer.op, inlining.vocabulary)
             inlined.add(inlining.path)
         names = program.flow.files_in_use()
