@@ -180,6 +180,13 @@ def test_a_complex_constant():
     assert hlokit.run(main(f"() -> {kind}", body)) == 1 + 2j
 
 
+def test_the_sum_of_two_truths_is_true():
+    body = """%0 = stablehlo.constant dense<true> : tensor<i1>
+      %1 = stablehlo.add %0, %0 : tensor<i1>
+      return %1 : tensor<i1>"""
+    assert hlokit.run(main("() -> tensor<i1>", body))
+
+
 RESOURCES = """
   %a = stablehlo.constant {} : tensor<2xf32>
   %b = stablehlo.constant {} : tensor<2xf32>

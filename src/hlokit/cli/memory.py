@@ -21,7 +21,7 @@ from hlokit.inspection.memory_use.usage import memory
     help="Fold like arrays (the default), or sum by Python line or by named scope.",
 )
 @click.option("--at", metavar="STEP", help="A step's number or instruction, instead of the peak.")
-@click.option("--space", default=0, metavar="N", help="The memory space S(N), not the main memory.")
+@click.option("--space", type=int, metavar="N", help="The memory space S(N), not the main memory.")
 @click.option("-o", "--output", metavar="FILE.svg", help="Also draw the plot as SVG.")
 @printing_options
 @reading_options

@@ -37,7 +37,8 @@ def _within(tolerance: float) -> Function:
     def holds(x: Array, y: Array) -> Array:
         import numpy as np
 
-        return np.isclose(x.astype(float), y.astype(float), 0, tolerance, equal_nan=True)
+        near: Array = np.isclose(x.astype(float), y.astype(float), 0, tolerance, equal_nan=True)
+        return near
 
     return _assertion(holds, f" by more than {tolerance:g}")
 
@@ -60,7 +61,8 @@ def _close(call: Instruction) -> Function:
 
 
 def _steps_from_zero(x: Array) -> Array:
-    return abs(x).view(f"u{x.itemsize}").astype("u8")
+    bits: Array = abs(x).view(f"u{x.itemsize}")
+    return bits.astype("u8")
 
 
 def _assertion(holds: Callable[[Array, Array], Array], manner: str) -> Function:

@@ -23,7 +23,7 @@ class _Shift(NamedTuple):
 
     low: Instruction  # the padding before the first element
     most: int  # that `low` can be
-    count: int  # of the window's positions, at the bound
+    positions: int  # of the window, at the bound
 
 
 @expands("DynamicConvolutionForward", internal=True, any_float=True)

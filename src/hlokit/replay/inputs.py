@@ -96,7 +96,7 @@ def sized_for(snapshot: Snapshot, files: StrPath | Sequence[StrPath]) -> Snapsho
     if files:
         paths = [files] if isinstance(files, str | os.PathLike) else files
         given = [each for path in paths for each in arrays_in(read_arrays(path))]
-        bound = Binder(module).bind(given, list(map(os.fspath, paths)))
+        bound = Binder(module).bind(given, list(map(str, paths)))
         arguments = _nested(module, (each.array for each in bound))
     sized = copy.copy(snapshot)
     sized.module = with_sizes(module, *arguments or ())

@@ -66,7 +66,7 @@ def read(text):
 @pytest.mark.parametrize("paste", PASTED.values(), ids=PASTED)
 def test_the_peak_buffers_of_a_gpu(paste):
     found = read(paste(GPU))
-    arrays = [(each.size // MIB, each.kind) for each in found.live_at()]
+    arrays = [(each.bytes // MIB, each.kind) for each in found.live_at()]
     assert arrays == [(8, "temporary"), (8, "temporary"), (1, "argument")]
     assert "mixer.py:31" in str(found)
     assert "XLA's report says that 20.0 MiB is needed." in str(found)

@@ -61,7 +61,7 @@ def compile_for(
     if isinstance(module, str | os.PathLike) and is_folder(module):
         module = Reading().unoptimized(module).module(module)
     source = as_snapshot(module, with_data=bool(output and holds_data(output)))
-    name = output and os.fspath(output)
+    name = os.fspath(output) if output else None
     format = name and format_for(name, source.module)  # a bad name is found before the wait
     refuse_overwriting(name, source.module.source.file)
     compiled = _compiled(source.module, target, dump_passes, flags, timeout)

@@ -102,7 +102,7 @@ def made_plain(program: Any) -> Any:
     # The bindings do not tell these two kinds by their classes.
     examples = ("dense_resource<__elided__> : tensor<f32>", "#unknown.attribute")
     resource, opaque = (ir.Attribute.parse(each).typeid for each in examples)
-    resources, types = [], set()
+    resources, types = [], set[Any]()
     for op in operations(program):
         if not program.context.is_registered_operation(op.name):
             raise HloError(f"{op.location}: {op.name} is not an op of StableHLO")
@@ -113,6 +113,8 @@ def made_plain(program: Any) -> Any:
                 elif (known := _known(value, opaque)) is not value:
                     op.attributes[name] = known
         types.update(each.type for each in (*op.operands, *op.results))
+        if op.name == "stablehlo.add" and str(op.result.type.element_type) == "i1":
+            _add_as_or(op)
     blobs = _blobs(program) if resources else {}
     for number, (op, name) in enumerate(resources):
         _resolve(op, name, blobs, number)
@@ -126,6 +128,13 @@ def made_plain(program: Any) -> Any:
     if any("!quant." in str(each) for each in types):
         _run(program, _DEQUANTIZE)
     return program
+
+
+def _add_as_or(add: Any) -> None:
+    """XLA's conversion folds true + true to false."""
+    either = stablehlo.OrOp(*add.operands, loc=add.location, ip=ir.InsertionPoint(add))
+    add.result.replace_all_uses_with(either.result)
+    add.erase()
 
 
 def _known(value: Any, opaque: Any) -> Any:

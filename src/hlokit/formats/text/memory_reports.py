@@ -188,4 +188,4 @@ def _metadata(text: str) -> Metadata | None:
 
 def _bytes(size: str) -> int:
     number = size.rstrip("KMGTiB")
-    return round(float(number) * 1024 ** "BKMGT".index(size[len(number)]))
+    return round(float(number) * (1 << 10 * "BKMGT".index(size[len(number)])))

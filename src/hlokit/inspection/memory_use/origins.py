@@ -66,7 +66,7 @@ class Origins:
             return "argument"
         if value.is_fixed:
             return "constant"
-        if value in self._outputs:
+        if value in self._outputs and not self._module.source.shortage:  # a report has no results
             return "output"
         is_needed = value in self._needed_backward
         is_saved = is_needed and Visit.scope(*self.place(value)).direction == "forward"

@@ -105,6 +105,10 @@ def _notes(found: Memory) -> Iterator[str]:
     if others := {s: size for s, size in found.spaces.items() if s != found.space and size}:
         listed = ", ".join(f"{format_bytes(size)} in {_space(s)}" for s, size in others.items())
         yield f"Other memory spaces (see --space): {listed}."
+    if (shortage := found.module.source.shortage) and shortage.needed:
+        limit = f", and the limit is {format_bytes(shortage.limit)}" if shortage.limit else ""
+        where = "" if shortage.space == DEVICE else f" in {_space(shortage.space)}"
+        yield f"XLA's report says that {format_bytes(shortage.needed)} is needed{where}{limit}."
     if found.module.source.is_excerpt:
         yield "This is an excerpt, so only the arrays that it names are counted."
     elif not found.module["is_scheduled"]:

@@ -34,7 +34,7 @@ from hlokit.reports import Report, Section
 
 def memory(
     module: Source,
-    space: int = DEVICE,
+    space: int | None = None,
     *,
     by: By = "array",
     at: int | str | None = None,
@@ -42,13 +42,16 @@ def memory(
 ) -> Memory:
     """Finds the memory that one run needs on one device, without running the module.
 
-    `space` is a memory space as layouts number them. The default is the device's main memory.
+    `space` is a memory space as layouts number them. The default is the device's main memory,
+    or the one that an out-of-memory report is about.
     The report shows the arrays alive at the peak, folded `by` array, line or scope. `at`, a step's
     number or instruction, shows another step, and `against` what changed from another module.
     """
     if against is not None and at is not None:
         raise UsageError("two modules are compared at their peaks, so no step can be chosen")
     module = as_module(module)
+    if space is None:
+        space = module.source.shortage.space if module.source.shortage else DEVICE
     with unverified(module):
         plan = plan_memory(module)
         if space not in plan.totals:
