@@ -222,6 +222,13 @@ def test_recorded_result_outlives_a_mismatch():
     assert_whole("s.pb")
 
 
+def test_recorded_result_outlives_a_match_within_rounding():
+    recorded = np.nextafter(ROOTS, 9)
+    hlokit.save(hlokit.Snapshot(hlokit.load("m.hlo"), (X,), recorded), "s.pb")
+    assert hlo("run", "s.pb", "-o", "s.pb").exit_code == 0
+    assert hlokit.load_snapshot("s.pb").result.tolist() == recorded.tolist()
+
+
 def test_text_under_another_formats_name_is_pointed_out():
     assert "`hlo convert` writes the format 'json'" in hlo("print", "m.hlo", "-o", "t.json").stderr
 

@@ -34,7 +34,12 @@ RANKED = {
     "diff m.pb n.hlo --by line": lambda: inspection.diff_by_line("m.pb", "n.hlo"),
     "precision m.pb": lambda: debug.precision("m.pb"),
 }
-REPORTS = RANKED | {"verify m.pb dump": lambda: inspection.verify_files("m.pb", "dump")}
+REPORTS = RANKED | {
+    "verify m.pb dump": lambda: inspection.verify_files("m.pb", "dump"),
+    "reduce m.pb --test true -j 1 -o r.pb": lambda: debug.reduce_to_file(
+        "m.pb", "r.pb", test="true"
+    ),
+}
 
 
 @pytest.fixture(autouse=True)
@@ -75,3 +80,15 @@ def test_users_text_stays_text(command):
     assert "<script" not in report._repr_html_()
     assert "\x1b[2J" not in report.to_text(color=True) + repr(report) + report._repr_html_()
     assert len(repr(report)) < 150
+
+
+def untimed(runs):
+    return [{key: each[key] for key in each if not key.endswith("seconds")} for each in runs]
+
+
+def test_run():
+    """The command prints its remarks on standard error."""
+    assert hlo("run", "m.pb").output == f"{hlokit.replay_snapshot('m.pb')}\n"
+    runs = debug.replay_all("dump")
+    assert hlo("run", "dump").output.endswith(f"\n{runs}\n")
+    assert untimed(json.loads(hlo("run", "dump", "--json").stdout)) == untimed(runs.to_json())

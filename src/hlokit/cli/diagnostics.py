@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import click
 
 from hlokit.cli.output import echo, echo_json
-from hlokit.cli.process import orderly_termination, strict_streams
 from hlokit.errors import HloError, HloWarning, UsageError, printable_lines
+from hlokit.process import orderly_termination, strict_streams
 from hlokit.reports import styled
 
 Item = TypeVar("Item")

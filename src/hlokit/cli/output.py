@@ -10,7 +10,6 @@ import json
 import os
 import shutil
 import sys
-import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -101,15 +100,6 @@ def _write(data: bytes | str, *, err: bool = False) -> None:
     except OSError as error:
         error.filename = "<stderr>" if err else "<stdout>"
         raise
-
-
-def wrapped(text: str, first: int = 0, later: int = 2, *, width: int | None = None) -> str:
-    """One paragraph, with these indents. With no `width`, only a terminal breaks it into lines."""
-    width = width or (shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize)
-    indents = " " * first, " " * later
-    return textwrap.TextWrapper(
-        max(width, 40), *indents, break_long_words=False, break_on_hyphens=False
-    ).fill(printable(text))
 
 
 @contextlib.contextmanager

@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
+from hlokit.backends.builtin.progress_bar import progress_bar
 from hlokit.cli.diagnostics import report
 from hlokit.cli.inputs import Reading, reading_options
 from hlokit.cli.output import Printing, echo, json_option, status_line
-from hlokit.cli.progress_bar import progress_bar
 from hlokit.cli.running import (
     BACKEND,
     COUNT,

@@ -26,7 +26,9 @@ function address() {
 // The open groups would make a link long, so only the browser's history has them.
 function remember(isStep) {
   const opened = place.opened && [...place.opened].map((each) => each.key);
-  history[isStep ? "pushState" : "replaceState"]({ opened }, "", address());
+  // In a notebook's frame, a bare fragment would be taken as the notebook's.
+  const here = location.href.split("#")[0];
+  history[isStep ? "pushState" : "replaceState"]({ opened }, "", here + address());
 }
 
 function restore() {

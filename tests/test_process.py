@@ -85,7 +85,7 @@ def test_termination_does_not_wait_for_native_code():
         "while True:\n  try: hashlib.pbkdf2_hmac('sha1', b'', b'', 2**30)\n"
         "  except KeyboardInterrupt: pass"
     )
-    impatient = "import hlokit.cli.process as it; it._GRACE_SECONDS = 0"
+    impatient = "import hlokit.process as it; it._GRACE_SECONDS = 0"
     child = hlo_process("run", "m.hlo", "--plugin", "p.py", before=impatient)
     try:
         wait_for("waiting", child)
@@ -102,7 +102,7 @@ def test_plugin_may_terminate_a_child_of_its_own():
         "if not os.fork(): signal.raise_signal(signal.SIGTERM)\n"
         "print(os.waitstatus_to_exitcode(os.wait()[1]))"
     )
-    impatient = "import hlokit.cli.process as it; it._GRACE_SECONDS = 0"
+    impatient = "import hlokit.process as it; it._GRACE_SECONDS = 0"
     child = hlo_process("run", "m.hlo", "--plugin", "p.py", before=impatient)
     assert child.communicate()[0].startswith("-15\nf32[100]")
     assert child.returncode == 0
