@@ -186,7 +186,7 @@ def test_nan_of_another_group_of_devices_is_not_blamed():
 
 
 def test_argument_is_followed_through_a_long_loop_in_compiled_code(monkeypatch):
-    body = """top = f32[1] slice(x), slice={[1:2]}  less = log(top)
+    body = """top = f32[1] slice(x), slice={[1:2]}  less = sqrt(top)
         next = f32[2] concatenate(less, less), dimensions={0}"""
     module = counting_loop("f32[2]", body, 100)
     assert find_nonfinite(module, [np.nan, -1]).place.instruction.name == "less"
