@@ -9,12 +9,14 @@ from support.custom_calls import call
 from support.lapack_program import linear_algebra, matrices
 
 RECORDED = Path(__file__).parents[1] / "data" / "lapack"
-SCHUR = (22, 23)  # among the results of linear_algebra
+EIGENVECTORS, SCHUR = (20, 21), (22, 23)  # among the results of linear_algebra
 
 
 def assert_results(module, argument, expected):
     results = zip(leaves(hlokit.run(module, argument)), expected, strict=True)
     for at, (got, wanted) in enumerate(results):
+        if at in EIGENVECTORS:  # the sign of each depends on the processor
+            got = got * np.sign((got.conj() * wanted).real.sum(-2, keepdims=True))
         if at in SCHUR and got.dtype.kind == "c":  # each vector's phase is free
             got, wanted = abs(got), abs(wanted)
         np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-3, strict=True)
