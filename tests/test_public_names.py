@@ -38,7 +38,7 @@ PUBLIC = {
         ArrayGroup LiveArray Memory MemoryChange memory LineChange LineDiff diff_by_line
         Collective Collectives collectives Drawing ListedCompilation ListedProgram list_programs
         Programs Verdict Verdicts verify_files
-        MeasuredCost MeasuredStats
+        MeasuredCost MeasuredStats KernelMemory show_kernels
     """,
     "hlokit.jax": """
         NaNError capture transform watch

@@ -197,3 +197,29 @@ def test_sharded_arrays(tmp_path):
     shown = subprocess.check_output([sys.executable, "-c", textwrap.dedent(program)], **settings)
     assert shown == "[nan, 6.0] sqrt 0\n[nan, 6.0] sqrt 1\n"
     assert "0 of 2 differ" in subprocess.check_output([sys.executable, "repro.py"], **settings)
+
+
+def test_a_function_is_lowered_for_a_tpu_that_is_not_there():
+    from jax.experimental.pallas import tpu
+
+    def scaled(x, *, by):
+        return x * by * tpu.get_tpu_info().generation
+
+    snapshot = hlokit.jax.capture(scaled, np.float32(2), by=3, platform="tpu")
+    assert snapshot.result is None
+    assert hlokit.run(snapshot) == 30
+    with pytest.raises(ValueError, match="Unsupported TPU device kind"):
+        tpu.get_tpu_info()
+
+
+def test_a_function_s_own_platform_gets_through():
+    def named(x, platform):
+        return x * len(platform)
+
+    two = np.float32(2)
+    assert hlokit.jax.capture(named, two, platform="tpu").result == 6
+    assert hlokit.jax.capture(lambda x, **rest: named(x, **rest), two, platform="mine").result == 8
+    bound = functools.partial(named, platform="ab")
+    assert hlokit.run(hlokit.jax.capture(bound, two, platform="tpu")) == 4
+    with pytest.raises(hlokit.HloError, match="must be cpu, gpu or tpu"):
+        hlokit.jax.capture(abs, two, platform="tpuv5")

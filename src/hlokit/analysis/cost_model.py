@@ -193,6 +193,13 @@ class CostModel:
     def _custom_call(self, call: Instruction) -> Work:
         if only_marks(call):
             return _NONE
+        if stated := target_of(call).arithmetic:
+            with contextlib.suppress(HloError), checking(call):
+                products, others, count = stated(call)
+                ticks = others * self._other + count * self._transcendental
+                return _sum(self._products(products), (others, count, 0, ticks))
+            self.unknown.add(call)
+            return _NONE
         with contextlib.suppress(HloError):
             if (expansion := self._expansions.of(call)) and self._is_countable(expansion):
                 return self._totals[expansion]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from hlokit.analysis.paths import parameter_paths
 from hlokit.analysis.scopes import op_name, read_scope, scope_of
 from hlokit.analysis.source_lines import OuterFrames, file_and_line, in_library
+from hlokit.custom_calls.mosaic import GRID
 from hlokit.errors import printable, shorten
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
@@ -81,6 +82,12 @@ class Place(NamedTuple):
             _has_derivative[module] = any(each.differentiated for each in scopes)
         return None if _has_derivative[module] else "forward"
 
+    @property
+    def grid_point(self) -> tuple[int, ...]:
+        """Where a Pallas kernel is in its grid. It is empty outside a kernel."""
+        loops = (call for call in self.path if call.caller.name.startswith(GRID))
+        return tuple(call.iteration for call in loops if call.iteration is not None)
+
     def within(self, module: Module) -> Place:
         """The place of the same names in another copy of its module."""
 
@@ -123,6 +130,7 @@ def describe(
             str(each).split(", metadata=")[0] for each in instructions[-_MOST_SHOWN:]
         ],
         "path": [str(place)] if place.path or place.device else [],
+        "grid point": [f"({', '.join(map(str, place.grid_point))})"] if place.grid_point else [],
         "in": [f"the {direction} pass"] if direction else [],
         "scope": [place.scope] if place.scope else [],
         "operands": operands[:_MOST_SHOWN],

@@ -60,7 +60,7 @@ class OuterFrames(NamedTuple):
 
     def inside(self, caller: Instruction) -> OuterFrames:
         stack = self.stack_of(caller)
-        is_jit = caller.opcode == "call" and op_name(caller).endswith(")")
+        is_jit = caller.opcode == "call" and op_name(caller).endswith((")", "pallas_call"))
         continues = is_jit or caller.opcode in ("while", "conditional")
         return OuterFrames(stack if continues else self.outer, stack)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+import hlokit.inspection
 from hlokit.cli.diagnostics import attempt_each, report
 from hlokit.cli.inputs import Command, Reading, reading_options
 from hlokit.cli.output import write_output
@@ -48,12 +49,14 @@ def _single_options(command: Command) -> Command:
 @click.option("--short", is_flag=True, help="No metadata, signatures or % signs.")
 @click.option("--canonical", is_flag=True, help="Numbered instructions, and callees in full.")
 @click.option("--fingerprint", is_flag=True, help="Canonical, and computations have no names.")
+@click.option("--kernels", is_flag=True, help="The code of Pallas kernels, in place of base64.")
 @click.option("--color/--no-color", default=None, help="By default, only on a terminal.")
 @reading_options
 @_single_options
 def command(
     paths: tuple[str, ...],
     output: str | None,
+    kernels: bool,
     color: bool | None,
     reading: Reading,
     **flags: Any,
@@ -76,7 +79,9 @@ def command(
     if color is None:
         color = output in (None, "-") and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     show = functools.partial(format_module, options=options, as_xla=bool(presets))
-    if not color:
+    if kernels:
+        show = functools.partial(hlokit.inspection.show_kernels, show=show)
+    elif not color:
         reading = dataclasses.replace(reading, rewrite=lambda read: to_bytes(show(read.module)))
     files, texts = reading.files(paths), list[str]()
 

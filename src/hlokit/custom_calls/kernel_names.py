@@ -8,8 +8,6 @@ from collections.abc import Callable, Container
 from typing import Any
 
 from hlokit.custom_calls.config import read_config
-from hlokit.custom_calls.mosaic.bytecode import read_strings
-from hlokit.custom_calls.mosaic.kernel import read_kernel
 from hlokit.custom_calls.targets import MALFORMED
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.strings import from_bytes, to_bytes
@@ -39,7 +37,15 @@ def kernel_name(call: Instruction) -> str | None:
     return str(name) if name else match[1] if match else None
 
 
+def _mosaic_tpu(config: str) -> str | None:
+    from hlokit.custom_calls.mosaic.kernel import read_kernel
+
+    return read_kernel(config).name
+
+
 def _mosaic_gpu(config: str) -> str | None:
+    from hlokit.custom_calls.mosaic.bytecode import read_strings
+
     strings = read_strings(to_bytes(read_config(config)["module"]))
     suffix = "_mosaic_gpu"
     names = (each for each in strings if each.endswith(suffix) and each != "stable_mosaic_gpu")
@@ -60,7 +66,7 @@ def _jax_triton(opaque: str) -> str | None:
 
 
 _READERS: dict[str, Callable[[str], str | None]] = {
-    "tpu_custom_call": lambda config: read_kernel(config).name,
+    "tpu_custom_call": _mosaic_tpu,
     "mosaic_gpu": _mosaic_gpu,
     "mosaic_gpu_v2": _mosaic_gpu,
     "__gpu$xla.gpu.triton": lambda config: read_config(config)["name"],

@@ -24,6 +24,12 @@ MALFORMED = (HloError, ValueError, LookupError, TypeError, AttributeError, Arith
 _Definition = TypeVar("_Definition", bound=Callable[..., Any])
 
 
+class Arithmetic(NamedTuple):
+    product_flops: int
+    other_flops: int
+    transcendentals: int
+
+
 class Target(NamedTuple):
     """An expansion or a kernel raises `ValueError` for a malformed call, and `NotImplementedError`
     for a sound one that it cannot compute."""
@@ -31,6 +37,7 @@ class Target(NamedTuple):
     expand: Callable[..., Any] | None = None  # see `expands`
     kernel: Callable[[Instruction], Function] | None = None  # gives a function of the operands
     flops: Callable[[Instruction], int] | None = None  # for a call that cannot be expanded
+    arithmetic: Callable[[Instruction], Arithmetic] | None = None  # if not its expansion's
     bytes_moved: Callable[[Instruction], int] | None = None  # if not its operands' and results'
     annotation: bool = False  # it instructs the compiler, and hands on its operands
     edge: Literal["entrance", "exit"] | None = None  # of a manual computation

@@ -8,6 +8,7 @@ discards on the way.
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 import warnings
 from collections.abc import Collection, Iterable
@@ -19,6 +20,7 @@ from hlokit.analysis.paths import paths_of
 from hlokit.analysis.place import Place
 from hlokit.analysis.platforms import CPU, Platform, recorded_on
 from hlokit.backends.interface import RunOptions
+from hlokit.custom_calls.functions import supplied_targets
 from hlokit.debug.nans.carrying import Carrier
 from hlokit.debug.nans.causes import Causes
 from hlokit.debug.nans.marking import KINDS as KINDS
@@ -33,6 +35,7 @@ from hlokit.formats.sources import Source, as_snapshot
 from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Array, Value
 from hlokit.passes.flushing import flush_subnormals
+from hlokit.passes.opening import with_open_kernels
 from hlokit.replay.comparison import arrays_of
 from hlokit.replay.inputs import Inputs, choose_inputs
 from hlokit.replay.oracle import settled_copy
@@ -77,6 +80,9 @@ def search(
     verify(snapshot.module, allow_mixed_precision=True)
     is_recorded = snapshot.result is not None and inputs.origin in ("snapshot", "none")
     recorded = arrays_of(snapshot.result) if is_recorded else []
+    opened = with_open_kernels(snapshot.module, supplied_targets(options.custom_calls))
+    snapshot = copy.copy(snapshot)
+    snapshot.module = opened
     real = dataclasses.replace(options, stub_custom_calls=False, on_finding=None)
     looking = _Search(snapshot, inputs, kinds, following, real, recorded)
     try:

@@ -26,6 +26,7 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.value import Value
 from hlokit.passes.emulation import emulate_products
+from hlokit.passes.opening import with_open_kernels
 from hlokit.passes.rewriting import unshare
 from hlokit.passes.widen_floats import widen_floats
 from hlokit.replay.comparison import arrays_of
@@ -65,6 +66,7 @@ def precision(
     module, given = unpack(module, arguments)
     options = options or RunOptions()
     verify(module, allow_mixed_precision=True)
+    module = with_open_kernels(module, supplied_targets(options.custom_calls))
     inputs = Inputs([argument_checker(module)(given)], "files")
     keeping = _keeping(module, keep, emulate, options) if keep else None
 

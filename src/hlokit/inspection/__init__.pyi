@@ -22,6 +22,8 @@ from .memory_use.arrays import LiveArray as LiveArray
 from .memory_use.arrays import MemoryChange as MemoryChange
 from .memory_use.usage import Memory as Memory
 from .memory_use.usage import memory as memory
+from .pallas_kernels import KernelMemory as KernelMemory
+from .pallas_kernels import show_kernels as show_kernels
 from .rankings import MeasuredCost as MeasuredCost
 from .statistics import Cost as Cost
 from .statistics import Stats as Stats

@@ -6,8 +6,10 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from hlokit.analysis.interpreted import interpreted_kernel
 from hlokit.analysis.paths import parameter_paths
 from hlokit.backends.interface import Backend, DevicesExecutable, Executable, RunOptions
+from hlokit.custom_calls.mosaic import is_kernel
 from hlokit.errors import HloError, RunError, suggestion
 from hlokit.formats.sources import Source, as_module, as_snapshot
 from hlokit.ir.computation import Computation
@@ -52,7 +54,7 @@ def compile(
     if symbolic_text(module):
         return _for_each_size(module, lambda sized: compile(sized, backend, options))
     module = _runnable(module, options)
-    return _checking(module, backend_named(backend).compile(module, options))
+    return _checking(module, options, backend_named(backend).compile(module, options))
 
 
 def _for_each_size(module: Module, build: Callable[[Module], Executable]) -> Executable:
@@ -97,7 +99,8 @@ def compile_once(module: Module, backend: str | Backend, options: RunOptions | N
     options = options or RunOptions()
     module = _runnable(module, options)
     chosen = backend_named(backend)
-    return _checking(module, getattr(chosen, "compile_once", chosen.compile)(module, options))
+    compiler = getattr(chosen, "compile_once", chosen.compile)
+    return _checking(module, options, compiler(module, options))
 
 
 def run_devices(
@@ -151,6 +154,7 @@ def compile_devices(
     if not hasattr(chosen, "compile_devices"):
         raise RunError(f"{type(chosen).__name__} cannot run a module on several devices")
     executable: DevicesExecutable = chosen.compile_devices(module, options, replicas, partitions)
+    executable = _reporting(module, options, executable, replicas, partitions)
     check = argument_checker(module)
 
     def call(device_arguments: Sequence[Sequence[Value]]) -> list[Value]:
@@ -214,9 +218,23 @@ def argument_checker(module: Module) -> Callable[[Sequence[Value]], tuple[Value,
     return check
 
 
-def _checking(module: Module, executable: Executable) -> Executable:
+def _checking(module: Module, options: RunOptions, executable: Executable) -> Executable:
     check = argument_checker(module)
-    return lambda *arguments: executable(*check(arguments))
+    reporting = _reporting(module, options, lambda devices: [executable(*devices[0])], 1, 1)
+    return lambda *arguments: reporting([check(arguments)])[0]
+
+
+def _reporting(
+    module: Module, options: RunOptions, run: DevicesExecutable, replicas: int, partitions: int
+) -> DevicesExecutable:
+    """With a check for memory that a Pallas kernel never wrote."""
+    if options.on_finding is None or not any(
+        is_kernel(each) or interpreted_kernel(each) for each in module.instructions()
+    ):
+        return run
+    from hlokit.replay.unwritten import UnwrittenMemory
+
+    return UnwrittenMemory(module, options, replicas, partitions).reporting(run)
 
 
 def _runnable(module: Module, options: RunOptions) -> Module:

@@ -13,7 +13,7 @@ from hlokit.backends.stand_ins import announce, is_callback_transfer, is_skipped
 from hlokit.backends.xla.lowering import platform_kind
 from hlokit.custom_calls.functions import kernel_function, supplied_function, supplied_targets
 from hlokit.custom_calls.kernel_names import supplied_as
-from hlokit.custom_calls.mosaic.checks import REPORT
+from hlokit.custom_calls.mosaic import REPORT
 from hlokit.custom_calls.targets import Function, Target, target_of
 from hlokit.errors import RunError
 from hlokit.fake_data.values import fake_value

@@ -11,6 +11,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from hlokit.custom_calls.mosaic import REPORT
 from hlokit.custom_calls.mosaic.code import Location
 from hlokit.custom_calls.mosaic.scalars import Index, known
 from hlokit.custom_calls.mosaic.writer import INDEX, TRUTH, Variable, Writer
@@ -19,8 +20,6 @@ from hlokit.errors import RunError
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Array
-
-REPORT = "hlokit.kernel_report"
 
 SUSPECTS: contextvars.ContextVar[set[str] | None] = contextvars.ContextVar("suspects", default=None)
 """Gets the names of the kernels that seem to have used memory that was never written."""

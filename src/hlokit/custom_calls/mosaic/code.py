@@ -12,6 +12,12 @@ from hlokit.ir.metadata import Frame
 from hlokit.ir.shape import Shape
 
 _POPS = ("tpu.matmul_pop", "tpu.matmul_pop_fifo")  # which have an effect as well as a result
+_UNSTATED_GROUPS = {  # of the operands, in the first version of the dialect
+    ("tpu.enqueue_dma", 3): (1, 0, 1, 1, 0, 0),
+    ("tpu.enqueue_dma", 5): (1, 1, 1, 1, 1, 0),
+    ("tpu.sem_signal", 2): (1, 1, 0, 0),
+    ("tpu.sem_signal", 3): (1, 1, 1, 0),
+}
 
 
 class Type(NamedTuple):
@@ -91,7 +97,8 @@ class Operation:
 
     def groups(self, values: Sequence[Any]) -> list[list[Any]]:
         """What stands for the operands, in the op's groups, of which the optional may be empty."""
-        sizes = self.attributes.get("operandSegmentSizes") or self["operand_segment_sizes"]
+        old = _UNSTATED_GROUPS.get((self.name, len(values)))
+        sizes = self.attributes.get("operandSegmentSizes") or old or self["operandSegmentSizes"]
         if sum(sizes) != len(values) or min(sizes) < 0:
             raise ValueError(f"the groups of {self.name} do not add up to its operands")
         remaining = iter(values)

@@ -5,30 +5,44 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hlokit.custom_calls.expansion import Expander, result_shapes
+from hlokit.custom_calls.kernel_names import kernel_name
+from hlokit.custom_calls.mosaic import GRID
 from hlokit.custom_calls.mosaic.blocks import Blocks
 from hlokit.custom_calls.mosaic.code import Location, Value
 from hlokit.custom_calls.mosaic.devices import Stages
 from hlokit.custom_calls.mosaic.dialects.control import count
-from hlokit.custom_calls.mosaic.kernel import Kernel, Window
+from hlokit.custom_calls.mosaic.kernel import Kernel, Window, read_kernel
 from hlokit.custom_calls.mosaic.packing import same_bits
 from hlokit.custom_calls.mosaic.printing import ref_names
-from hlokit.custom_calls.mosaic.refs import USUAL_FILL, Buffer, Ref, filling
-from hlokit.custom_calls.mosaic.translator import Translator, is_remote
+from hlokit.custom_calls.mosaic.refs import FILL, USUAL_FILL, Buffer, Ref, filling
+from hlokit.custom_calls.mosaic.translator import ENDINGS, RULES, Translator, address_of, is_remote
+from hlokit.errors import shorten
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Shape
 
-FILL = "hlokit.fill"  # a frontend attribute: another byte for memory that was never written
-GRID = "grid"  # the name of its loops
+
+def require_runnable(kernel: Kernel) -> None:
+    if kernel.is_for_sparse_core:
+        raise NotImplementedError("it is for the SparseCore")
+    maps = (window.index_map for window in kernel.windows if window.index_map)
+    for op in (op for function in (kernel.function, *maps) for op in function.walk()):
+        if op.name.startswith("tpu.prng_"):
+            raise NotImplementedError("it draws the TPU's own random bits")
+        if op.name not in RULES and op.name not in (*ENDINGS, "func.func"):
+            raise NotImplementedError(f"hlokit lacks its op {shorten(op.name)}")
+        if kernel.core_count > 1 and address_of(op, op.operands)[1] is not None:
+            raise NotImplementedError("it copies or signals between the cores of a chip")
 
 
 def expand(
-    outer: Expander, call: Instruction, kernel: Kernel, name: str, operands: Sequence[Instruction]
+    outer: Expander, call: Instruction, operands: Sequence[Instruction]
 ) -> list[Instruction]:
+    kernel, name = read_kernel(call["backend_config"]), kernel_name(call) or call.name
     fill = int(dict(call["frontend_attributes"]).get(FILL, USUAL_FILL))
     b = Translator(outer, name, len(kernel.grid), fill)
-    frame = kernel.function.location.frame or next(iter(call.stack), None)
-    b.locate(Location(frame))
+    b.checks_bounds = not kernel.settings.get("disable_bounds_checks")
+    b.location = Location(next(iter(call.stack), None))  # for a fault that has no line of its own
     results = _Grid(b, call, kernel, operands).run()
     results = b.checks.report(results)
     outer.computation = b.top.finish(b.tuple(*results))
@@ -123,6 +137,11 @@ class _Grid:
     def _aliased(self, window: Window, at: int, operands: Sequence[Instruction]) -> Ref | Blocks:
         """An input and an output are one ref unless either is cut into blocks."""
         given = self._arrays[at] if at >= 0 else self._scalars[at]
-        if isinstance(given, Ref) and window.index_map is None:
-            return given
-        return self._array(window, operands[self._kernel.first_input + at], True)
+        ref = given.ref if isinstance(given, Blocks) else given
+        array = operands[self._kernel.first_input + at]
+        if (
+            ref.dimensions == window.ref.type.dimensions
+            and window.ref.type.size == array.shape.size
+        ):
+            return ref
+        return self._array(window, array, True)

@@ -12,9 +12,6 @@ from hlokit.custom_calls.config import Config, read_config
 from hlokit.custom_calls.mosaic.attributes import integer_lists, keyword
 from hlokit.custom_calls.mosaic.bytecode import read_module
 from hlokit.custom_calls.mosaic.code import Location, Operation, Value, drop_unused
-from hlokit.ir.instruction import Instruction
-
-TARGET = "tpu_custom_call"
 
 
 class Window(NamedTuple):
@@ -53,10 +50,6 @@ class Kernel(NamedTuple):
     @property
     def is_for_sparse_core(self) -> bool:
         return _is_for_sparse_core(self.function)
-
-
-def is_kernel(instruction: Instruction) -> bool:
-    return instruction.opcode == "custom-call" and instruction["custom_call_target"] == TARGET
 
 
 @functools.lru_cache(maxsize=32)  # the layers of a model share theirs

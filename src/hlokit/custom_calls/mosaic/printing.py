@@ -13,7 +13,6 @@ from hlokit.errors import printable, shorten
 
 _MOST_ITEMS = 16
 _DEFAULTS = re.compile(r"#arith\.\w+<none>")
-_UNSAID = ("operandSegmentSizes", "operand_segment_sizes")
 _PREDICATES = {
     "arith.cmpi": ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"),
     "arith.cmpf": (
@@ -122,7 +121,11 @@ def _attributes(op: Operation) -> Iterator[tuple[str, str]]:
             yield name, predicate_of(op)
         elif name == "value" and op.name == "arith.constant":
             yield name, _constant(op)
-        elif name not in _UNSAID and value != () and not _DEFAULTS.match(text := _spelled(value)):
+        elif (
+            name != "operandSegmentSizes"
+            and value != ()
+            and not _DEFAULTS.match(text := _spelled(value))
+        ):
             yield name, text
 
 

@@ -22,6 +22,7 @@ from hlokit.ir.value import Array
 USUAL_FILL = 0x11
 """Each byte of memory that was never written. In the common floats it comes to almost zero, and it
 is rare enough to be looked for."""
+FILL = "hlokit.fill"  # a frontend attribute of the call, which gives another byte
 
 Mapper = Callable[[Index], Index]
 

@@ -58,6 +58,7 @@ class Translator(Writer):
         super().__init__(outer)
         self.checks, self.fill = Checks(self, name, rank), fill
         self.location = Location()
+        self.checks_bounds = True  # or else the kernel has turned off the chip's checks
         self.bounds: list[Instruction] = []  # of the grid
         self.stages: Stages | None = None  # where the kernel talks to other devices
         self.device_count: Index = 1
@@ -69,9 +70,10 @@ class Translator(Writer):
     def run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
         """Gives the operands of the operation that ends the block."""
         self._values.update(zip(block.arguments, arguments, strict=True))
-        outer, ends = self.location, []
+        outer, metadata, ends = self.location, self.metadata, []
         for op in block.operations:
-            self.locate(op.location if op.location.frame else outer)
+            self.location = op.location if op.location.frame else outer
+            self.metadata = _metadata(op.location) or metadata
             operands = [self._values[each] for each in op.operands]
             self._follow_doubts(op)
             if op.name in ENDINGS:
@@ -85,11 +87,8 @@ class Translator(Writer):
                 if isinstance(value, Instruction) and value.shape.plain is not result.type.shape:
                     raise ValueError(f"{op.name} gives {value.shape.plain}, not {result.type}")
                 self._values[result] = value
-        self.locate(outer)
+        self.location, self.metadata = outer, metadata
         return ends
-
-    def locate(self, location: Location) -> None:
-        self.location, self.metadata = location, _metadata(location)
 
     def flow(self, *ops: Operation) -> Writer | Stages:
         """What writes a branch or a loop around these."""

@@ -54,6 +54,13 @@ def report(found: Memory, step: int, by: By, top: int | None) -> Iterator[Sectio
     rest = [array.bytes for each in groups[len(rows) :] for array in each.arrays]
     more = f"  and {format_bytes(sum(rest))} in {len(rest):,} more; --top 0 lists all"
     yield [table, more] if rest else table
+    if found.kernels:
+        sizes = [
+            (format_bytes(each.vmem_bytes), each.kernel, each.place.source or "")
+            for each in found.kernels[:top]
+        ]
+        title = "VMEM of the blocks and scratch of each Pallas kernel"
+        yield Table(("bytes", "kernel", "from"), sizes, [0], title, total=len(found.kernels))
     yield [*_notes(found)]
 
 

@@ -25,6 +25,7 @@ from hlokit.inspection.memory_use.arrays import (
 from hlokit.inspection.memory_use.origins import KINDS, Kind, Origins
 from hlokit.inspection.memory_use.picture import to_svg
 from hlokit.inspection.memory_use.tables import comparison, report
+from hlokit.inspection.pallas_kernels import KernelMemory, kernel_memory
 from hlokit.inspection.unverified import unverified
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.layout import byte_size
@@ -112,6 +113,11 @@ class Memory(Report):
         return dict(self._plan.totals)
 
     @functools.cached_property
+    def kernels(self) -> tuple[KernelMemory, ...]:
+        """The VMEM of each Pallas kernel, the largest first. It is no part of the peak."""
+        return tuple(kernel_memory(self._module))
+
+    @functools.cached_property
     def schedule(self) -> tuple[Instruction, ...]:
         """The instruction of each step. A loop's body is there once, before the loop itself."""
         return tuple(self._plan.ranges.schedule)
@@ -182,6 +188,7 @@ class Memory(Report):
             "kinds": {kind: timelines[kind][step] if kind in timelines else 0 for kind in KINDS},
             "live": groups[:top],
             "timeline": self.timeline,
+            "kernels": self.kernels[:top],
         }
         if other := self._other:
             data |= {"against": other._data(top), "changes": self.against(other, self._by)[:top]}

@@ -104,17 +104,17 @@ def _compare_integers(b: Translator, op: Operation, x: Instruction, y: Instructi
 
 @rule("arith.cmpf")
 def _compare_floats(b: Translator, op: Operation, x: Instruction, y: Instruction) -> Instruction:
-    """A predicate that starts with `o` fails for a NaN, and one that starts with `u` holds."""
+    """A predicate that starts with `o` fails for a NaN, and one that starts with `u` holds. The
+    exception is `one`, which JAX writes for `!=`, and so for `isnan`."""
     predicate = predicate_of(op)
     if predicate in ("true", "false"):
         return b.full(op.type.shape, predicate == "true")
-    if predicate in ("oeq", "ogt", "oge", "olt", "ole", "une"):
+    if predicate in ("oeq", "ogt", "oge", "olt", "ole", "one", "une"):
         return b.compare(x, y, predicate[1:].upper())
     has_nan = b.or_(b.compare(x, x, "NE"), b.compare(y, y, "NE"))
     if predicate in ("ord", "uno"):
         return has_nan if predicate == "uno" else b.not_(has_nan)
-    holds = b.compare(x, y, predicate[1:].upper())
-    return b.and_(holds, b.not_(has_nan)) if predicate == "one" else b.or_(holds, has_nan)
+    return b.or_(b.compare(x, y, predicate[1:].upper()), has_nan)
 
 
 @rule("arith.extf", "arith.truncf", "arith.index_cast", "arith.fptosi")

@@ -13,25 +13,28 @@ from hlokit.custom_calls.mosaic.dialects.memory import require_inside
 from hlokit.custom_calls.mosaic.refs import Ref
 from hlokit.custom_calls.mosaic.scalars import Index, known
 from hlokit.custom_calls.mosaic.translator import Translator, address_of, rule
+from hlokit.custom_calls.mosaic.vmem import LANES, SUBLANES, packing
 from hlokit.custom_calls.mosaic.writer import INDEX, Variable, Writer
 from hlokit.ir.instruction import Instruction
 
 _CHUNK = 32  # rows that a copy of a size given at run time moves at once
-_LANES, _WORD_ROWS = 128, 8  # a tile
 
 
 @rule("tpu.enqueue_dma")
 def _start(b: Translator, op: Operation, *operands: Any) -> None:
     (source,), sent, (target,), received, *_ = op.groups(operands)
-    _, sent_types, _, received_types, *_ = op.groups(op.operands)
+    (shaped,), sent_types, _, received_types, *_ = op.groups(op.operands)
     device = _device(b, op, operands)
     size = _bytes(b, source)
-    sizes = [x if isinstance(x, int) else y for x, y in zip(source.dimensions, target.dimensions)]
+    sizes: list[Index] = list(source.dimensions)
+    may_overhang = not b.checks_bounds or min(shaped.type.dimensions, default=0) < 0
     for ref, what in ((source, "a copy from"), (target, "a copy to")):
-        require_inside(b, ref, what, _tiled(ref), unless=b.compare(size, 0, "EQ"))
-        for at, room in enumerate(_room(b, ref)):
-            if not isinstance(ref.dimensions[at], int):
-                sizes[at] = b.minimum(sizes[at], b.minimum(room, ref.dimensions[at]))
+        limits = _tiled(ref) if may_overhang else list(ref.source.dimensions)
+        require_inside(b, ref, what, limits, unless=b.compare(size, 0, "EQ"))
+        for at, axis in enumerate(ref.axes):
+            end = ref.source.dimensions[axis]
+            if limits[axis] > end or known(sizes[at]) is None:
+                sizes[at] = b.minimum(sizes[at], b.subtract(end, ref.starts[axis]))
     target.source.buffer.may_be_unwritten |= source.source.buffer.may_be_unwritten
 
     def move(offsets: Sequence[Index], piece: Sequence[int]) -> None:
@@ -96,20 +99,11 @@ def _amount(b: Translator, semaphore: Value, size: Instruction) -> Instruction:
 
 
 def _tiled(ref: Ref) -> list[int]:
-    """How far a copy may reach. Pallas rounds a size given at run time up to whole tiles, for
-    which an array has room."""
-    limits = list(ref.source.dimensions)
-    rows = _WORD_ROWS * max(32 // ref.element.bits, 1)
-    for at, tile in zip(
-        range(len(limits))[::-1], (_LANES, rows) if limits[1:] else [_LANES * rows]
-    ):
-        if not isinstance(ref.sizes[at], int):
-            limits[at] += -limits[at] % tile
-    return limits
-
-
-def _room(b: Translator, ref: Ref) -> list[Instruction]:
-    return [b.subtract(ref.source.dimensions[axis], ref.starts[axis]) for axis in ref.axes]
+    """An array has room for whole tiles. Pallas rounds a size given at run time up to those, and so
+    do kernels that turn the chip's checks off. What lies there is not copied."""
+    sizes, rows = ref.source.dimensions, SUBLANES * packing(ref.element.bits)
+    tiles = (*[1] * (len(sizes) - 2), rows, LANES) if len(sizes) > 1 else (rows * LANES,)
+    return [size + -size % tile for size, tile in zip(sizes, tiles)]
 
 
 def _in_pieces(
@@ -131,7 +125,7 @@ def _in_pieces(
         _in_pieces(b, flow, others, move, [*offsets, offset], [*piece, length])
 
     if (fixed := known(size)) is not None:
-        rest(fixed, 0)
+        rest(max(fixed, 0), 0)
         return
     chunks_end: Index = 0
     if largest >= _CHUNK:

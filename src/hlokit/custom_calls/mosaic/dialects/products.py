@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from hlokit.custom_calls.mosaic.attributes import integer_lists, keyword
@@ -35,6 +36,20 @@ def dot_dimensions(op: Operation) -> dict[str, Any]:
         "lhs_batch_dims": left_batch,
         "rhs_batch_dims": right_batch,
     }
+
+
+def product_flops(op: Operation) -> int:
+    """Zero for any other op. A matrix unit's weights are taken to be square."""
+    if op.name in ("tpu.matmul_acc_lhs", "tpu.matmul_lhs_fifo"):
+        return 2 * op.operands[0].type.size * op.operands[0].type.dimensions[1]
+    if op.name == "tpu.matmul":
+        sizes = op.operands[0].type.dimensions
+        terms = math.prod(sizes[at] for at in dot_dimensions(op)["lhs_contracting_dims"])
+        return 2 * op.type.size * terms
+    if op.name == "tpu.conv":
+        weights, (feature,) = op.operands[1].type, integer_lists(op["dimension_numbers"])[4]
+        return 2 * op.type.size * weights.size // weights.dimensions[feature]
+    return 0
 
 
 @rule("tpu.matmul")
