@@ -223,7 +223,7 @@ def test_chaos_is_neither_a_match_nor_a_mismatch():
 
     x = np.linspace(0.2, 0.7, 64, dtype=np.float32)
     snapshot = hlokit.jax.capture(logistic, x)
-    report = recorded(snapshot, np.asarray(logistic(np.nextafter(x, 1))))
+    report = recorded(snapshot, np.asarray(logistic(x + np.float32(4e-7))))
     assert (report.recorded.verdict, report.ok) == ("unjudged", False)
 
 
