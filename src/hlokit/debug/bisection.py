@@ -34,7 +34,7 @@ _SUSPECT = 1e-5  # a relative difference for which an iteration is worth the jud
 _FEW = 4  # suspects, which are tested one at a time
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Divergence(Report):
     """Where two backends first disagree, and a small case that shows it."""
 

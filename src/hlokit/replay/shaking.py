@@ -166,7 +166,9 @@ class Shaker:
             stored = shape.element_type
             if not stored.is_inexact or stored.bits < 16:
                 return converted(value, shape)
-            return self._with_error(value, error(stored, _BIAS), shape)
+            # Like terms all round one way. A stepwise sum shows that by itself.
+            is_narrow = not body and op.applications and sums.summed_in(old).bits < 32
+            return self._with_error(value, error(stored, 1 if is_narrow else _BIAS), shape)
 
         # What a start gives is for its done alone, and most of a scatter's result is not its work.
         return result if op.starts or op.updates else finished(result, old.shape)
