@@ -13,7 +13,7 @@ from hlokit.analysis.cost_model import Cost as Cost
 from hlokit.analysis.cost_model import CostModel
 from hlokit.analysis.costs import only_marks, unpadded_size
 from hlokit.analysis.dataflow import leaves_of
-from hlokit.analysis.memory import DEVICE, plan_memory
+from hlokit.analysis.memory import DEVICE, MemoryPlan, plan_memory
 from hlokit.analysis.place import Place
 from hlokit.analysis.sharding.partitioning import is_whole
 from hlokit.analysis.visits import Visit
@@ -52,6 +52,7 @@ class Stats(Report):
     peak_basis: str = "estimate"  # or "buffer assignment"
     measured: MeasuredStats | None = None  # where the module ran in the profile that it is from
     _model: CostModel = field(kw_only=True, compare=False)
+    _plan: MemoryPlan = field(kw_only=True, compare=False)
     _by: str = field(kw_only=True)
     _depth: int | None = field(kw_only=True)
 
@@ -243,6 +244,7 @@ def stats(
             plan.basis,
             measured_stats(model),
             _model=model,
+            _plan=plan,
             _by=by,
             _depth=depth,
         )

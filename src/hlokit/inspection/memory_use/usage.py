@@ -53,39 +53,42 @@ def memory(
     module = as_module(module)
     if space is None:
         space = module.source.shortage.space if module.source.shortage else DEVICE
+    other = None if against is None else memory(against, space, by=by)
     with unverified(module):
         plan = plan_memory(module)
         if space not in plan.totals:
             known = ", ".join(map(str, plan.totals))
             message = f"nothing is in memory space {space}; the module uses {known}"
             raise HloError(message, file=module.source.file)
-        found = Memory(module, plan, space)
-    found._by, found._step = by, found.peak_step if at is None else _step(found, str(at))
-    found._other = None if against is None else memory(against, space, by=by)
-    return found
-
-
-def _step(found: Memory, given: str) -> int:
-    names = [each.name for each in found.schedule]
-    if (name := given.removeprefix("%")) in names:
-        return names.index(name)
-    if given.isdecimal() and len(given) < 20 and int(given) < len(names):
-        return int(given)
-    steps = f"steps are numbers up to {len(names) - 1}, or instructions outside fusions"
-    raise HloError(f"there is no step '{given}': {steps}{suggestion(name, names)}")
+        return Memory(module, plan, space, by, at, other)
 
 
 class Memory(Report):
     """What `memory` gives. A step is an index into `schedule`, and is the fullest by default."""
 
-    _by: By
-    _step: int
-    _other: Memory | None
-
-    def __init__(self, module: Module, plan: MemoryPlan, space: int) -> None:
+    def __init__(
+        self,
+        module: Module,
+        plan: MemoryPlan,
+        space: int,
+        by: By = "array",
+        at: int | str | None = None,
+        other: Memory | None = None,
+    ) -> None:
         self._module, self._plan, self._space = module, plan, space
+        self._by, self._other = by, other
+        self._step = self.peak_step if at is None else self._step_called(str(at))
         self._origins = Origins(module, plan.ranges)
         self._kinds = {each: self._origins.kind(each) for each in plan.values[space]}
+
+    def _step_called(self, given: str) -> int:
+        names = [each.name for each in self.schedule]
+        if (name := given.removeprefix("%")) in names:
+            return names.index(name)
+        if given.isdecimal() and len(given) < 20 and int(given) < len(names):
+            return int(given)
+        steps = f"steps are numbers up to {len(names) - 1}, or instructions outside fusions"
+        raise HloError(f"there is no step '{given}': {steps}{suggestion(name, names)}")
 
     @property
     def space(self) -> int:

@@ -15,12 +15,14 @@ from importlib import resources
 from string import Template
 from typing import Any
 
+from hlokit.analysis.memory import DEVICE
 from hlokit.errors import HloError, printable_lines
 from hlokit.formats.private_paths import without_folders
 from hlokit.inspection.drawing.page.contents import Contents
 from hlokit.inspection.drawing.page.memory import memory_contents
 from hlokit.inspection.drawing.scene import Scene
-from hlokit.inspection.memory_use.usage import memory
+from hlokit.inspection.memory_use.usage import Memory, memory
+from hlokit.inspection.unverified import unverified
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 
@@ -71,6 +73,8 @@ def _data(scene: Scene) -> dict[str, Any]:
             "selected": numbers.get(focus),
         },
     }
-    with contextlib.suppress(HloError):  # a broken module is still worth a look
-        data["memory"] = memory_contents(memory(scene.module), contents)
+    is_main = not scene.module.source.shortage  # or else a pasted report picks the space
+    with contextlib.suppress(HloError), unverified(scene.module):  # a broken one is worth a look
+        found = Memory(scene.module, scene.stats._plan, DEVICE) if scene.stats and is_main else None
+        data["memory"] = memory_contents(found or memory(scene.module), contents)
     return data | {"strings": contents.strings()}
