@@ -186,10 +186,13 @@ def test_nan_of_another_group_of_devices_is_not_blamed():
 
 
 def test_argument_is_followed_through_a_long_loop_in_compiled_code(monkeypatch):
-    body = """top = f32[1] slice(x), slice={[1:2]}  less = sqrt(top)
+    body = """top = f32[1] slice(x), slice={[1:2]}  less = log(top)
         next = f32[2] concatenate(less, less), dimensions={0}"""
     module = counting_loop("f32[2]", body, 100)
     assert find_nonfinite(module, [np.nan, -1]).place.instruction.name == "less"
     monkeypatch.delattr(nonfinite, "Marking")
     found = find_nonfinite(module, [1, np.nan])
     assert (found.is_inherited, found.element, found.reaches_result) == (True, (1,), True)
+    assert not find_nonfinite(
+        counting_loop("f32[]", "next = f32[] convert(i)", 99), np.nan
+    ).reaches_result

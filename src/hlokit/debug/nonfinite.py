@@ -7,7 +7,6 @@ discards on the way.
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import dataclasses
 import warnings
@@ -39,7 +38,7 @@ from hlokit.passes.opening import with_open_kernels
 from hlokit.replay.comparison import arrays_of
 from hlokit.replay.inputs import Inputs, choose_inputs
 from hlokit.replay.oracle import settled_copy
-from hlokit.replay.running import run, unpack
+from hlokit.replay.running import unpack
 from hlokit.replay.timing import replay
 from hlokit.verifier import verify
 
@@ -153,10 +152,14 @@ class _Search(NamedTuple):
         module, (arguments, *others) = self.snapshot.module, self.inputs.devices
         if others or "nan" not in self.kinds or not is_worth_tagging(module):
             return None
-        with contextlib.suppress(RunTimeoutError):  # the close look still has something to say
-            found = by_tagging(module, arguments, lambda x: run(module, *x, options=self.options))
-            return _Look(*found) if found else None
-        return None
+        try:
+            found = by_tagging(module, arguments, self.options)
+        except RunError:  # the close look may still have something to say
+            return None
+        # An infinity in the result would count for more than a NaN that is discarded.
+        if found is None or (not found[0].reaches_result and self._has_bad(tuple(found[1]))):
+            return None
+        return _Look(*found)
 
     def _closely(self, platform: Platform | None = None, *, until_first: bool = False) -> _Look:
         """With the subnormals of `platform` flushed."""

@@ -7,17 +7,19 @@ Some ops drop payloads, so the lack of one proves nothing.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
 
 import numpy as np
 
 from hlokit.analysis.loops import Loops
 from hlokit.analysis.paths import paths_of
 from hlokit.analysis.place import Place
+from hlokit.backends.builtin.backend import BuiltinBackend
+from hlokit.backends.interface import RunOptions
 from hlokit.debug.nans.report import NonFinite
 from hlokit.ir.module import Module
 from hlokit.ir.value import Array, Value
 from hlokit.replay.comparison import arrays_of
+from hlokit.replay.running import run
 
 _TAG = np.array(0x7FEB_6D00, np.uint32).view(np.float32)  # a NaN that f32 and f64 both hold
 _FEW_TRIPS = 16
@@ -31,7 +33,7 @@ def is_worth_tagging(module: Module) -> bool:
 
 
 def by_tagging(
-    module: Module, arguments: tuple[Value, ...], run: Callable[[tuple[Value, ...]], Value]
+    module: Module, arguments: tuple[Value, ...], options: RunOptions
 ) -> tuple[NonFinite, list[Array]] | None:
     """The finding for the first NaN among the arguments, and the result."""
     at = next((at for at, each in enumerate(arguments) if _has_nan(each)), None)
@@ -40,15 +42,20 @@ def by_tagging(
     tagged = np.array(arguments[at])
     element = tuple(map(int, np.unravel_index(np.isnan(tagged).argmax(), tagged.shape)))
     tagged[element] = _TAG
-    result = arrays_of(run((*arguments[:at], tagged, *arguments[at + 1 :])))
-    if not any(reached := list(map(_has_tag, result))):
+    given = (*arguments[:at], tagged, *arguments[at + 1 :])
+    # The native tier takes longer to start, but keeps payloads where NumPy's `exp` drops them.
+    for backend in (BuiltinBackend(), BuiltinBackend(tier="native")):
+        result = arrays_of(run(module, *given, backend=backend, options=options))
+        if any(reached := list(map(_has_tag, result))) or not _has_nan(tuple(result)):
+            break
+    else:
         return None
     found = NonFinite(
         kind="nan",
         cause="given",
         place=Place(module.entry.parameters[at]),
         element=element,
-        reaches_result=True,
+        reaches_result=any(reached),
         outputs=tuple(filter(None, itertools.compress(paths_of(module).outputs, reached))),
     )
     return found, result
