@@ -5,6 +5,7 @@ import pytest
 
 import hlokit
 import hlokit.jax
+from hlokit.replay.replaying import replay_snapshot
 from support.pallas import captured, counting, jnp, like, pl, pltpu
 
 X = counting(32, 128) + 1
@@ -92,3 +93,27 @@ def test_what_overhangs_counts_unless_it_is_masked():
 
     assert not total(True)
     assert "in block (1, 0) of" in total(False)[0]
+
+
+def verdict(snapshot, recorded, **options):
+    snapshot.result = recorded
+    report = replay_snapshot(snapshot, **options)
+    assert [each.rule for each in report.findings] == ["unwritten-memory"]
+    return report.recorded
+
+
+@pytest.mark.parametrize("options", [{}, {"runs": 2}, {"rtol": 1e-3}, {"emulate": "tpu"}])
+def test_a_verdict_leaves_those_elements_out_and_judges_the_others(options):
+    snapshot, on_the_chip = captured(two_blocks, X), X / 2
+    on_the_chip[16:] = 77
+    comparison = verdict(snapshot, on_the_chip, **options)
+    assert comparison.matches and comparison.outputs[0].unjudged == 16 * 128
+    on_the_chip[3, 4] += 1
+    assert verdict(snapshot, on_the_chip, **options).outputs[0].mismatches == 1
+
+
+def test_a_result_that_is_right_by_luck_is_no_match():
+    def kernel(x, out):
+        out[...] += x[...]
+
+    assert verdict(captured(pl.pallas_call(kernel, like(X)), X), X).verdict == "unjudged"

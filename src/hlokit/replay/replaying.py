@@ -8,11 +8,13 @@ from typing import Literal
 
 from hlokit.analysis.platforms import Platform, recorded_on
 from hlokit.backends.interface import Backend, RunOptions
+from hlokit.custom_calls.mosaic import is_kernel
 from hlokit.errors import HloError
 from hlokit.formats.atomic import StrPath
 from hlokit.formats.sources import Source, as_snapshot
 from hlokit.ir.module import Module
 from hlokit.ir.value import Value
+from hlokit.replay import unwritten
 from hlokit.replay.comparison import compare
 from hlokit.replay.inputs import Inputs, choose_inputs, sized_for
 from hlokit.replay.oracle import emulating, judge, run_widened, settled_copy
@@ -65,16 +67,19 @@ def replay_snapshot(
     findings: list[Finding] = []
     watched = dataclasses.replace(options, on_finding=options.on_finding and findings.append)
     ours = replay(emulating(module, emulate, options), inputs, backend, watched, runs)
+    if emulate and any(map(is_kernel, module.instructions())):  # which emulating has opened
+        replay(module, inputs, "builtin", dataclasses.replace(watched, observer=None, outfeed=None))
+    findings = list({str(each): each for each in findings}.values())  # each run finds the same
     report = ReplayReport(
         module=module, arguments=inputs.devices, origin=inputs.origin, run=ours, findings=findings
     )
-    del findings[len(findings) // runs :]  # each run finds the same
     options = dataclasses.replace(options, observer=None, outfeed=None, on_finding=None)
     plain = ours if ours.backend == "builtin" and not emulate else None
 
     def rounding(other: Platform | None) -> Rounding:
         hardware = coarsest_products([platform_of(backend), other], emulate)
-        return Rounding(module, inputs, options, hardware, plain)
+        is_unwritten = any(each.rule == unwritten.RULE for each in findings)
+        return Rounding(module, inputs, options, hardware, plain, is_unwritten)
 
     if recorded is not None:
         platform = recorded_on(snapshot)

@@ -35,6 +35,7 @@ from hlokit.replay.oracle import settled_copy
 from hlokit.replay.shaking import Shaker
 from hlokit.replay.spread import Spread
 from hlokit.replay.timing import TimedRun, replay
+from hlokit.replay.unwritten import UnwrittenMemory
 
 SELF = "a backend was compared with itself"
 _FINE = 1e-6  # a step under this is f32's or f64's
@@ -52,7 +53,8 @@ class Rounding:
     """Judges results that `module` gave for `inputs`.
 
     `hardware` is how either side rounded its products, as `emulate_products` takes it. `plain` is
-    the builtin engine's run, if the caller has it.
+    the builtin engine's run, if the caller has it. `is_unwritten` says that a result is known to
+    depend on memory that a kernel never wrote, so that even equal elements may prove nothing.
     """
 
     def __init__(
@@ -62,10 +64,11 @@ class Rounding:
         options: RunOptions,
         hardware: str | None = None,
         plain: TimedRun | None = None,
+        is_unwritten: bool = False,
     ) -> None:
         self._module, self._inputs, self._hardware = module, inputs, hardware
         self._options = dataclasses.replace(options, observer=None, outfeed=None, on_finding=None)
-        self._plain = plain
+        self._plain, self._is_unwritten = plain, is_unwritten
 
     def compare(
         self,
@@ -82,7 +85,7 @@ class Rounding:
         floats = [e for e, x in zip(comparison.outputs, theirs) if shape_of(x).element_type.step]
         if 0 < sum(each.unjudged for each in floats) == sum(each.size for each in floats):
             return dataclasses.replace(comparison, unchecked="every float is NaN on both sides")
-        if comparison.problem or comparison.matches:
+        if comparison.problem or (comparison.matches and not self._is_unwritten):
             return comparison
         try:
             with np.errstate(all="ignore"):
@@ -115,24 +118,34 @@ class Rounding:
         theirs: list[Array],
         tolerances: tuple[float | None, float | None],
     ) -> tuple[Comparison, list[Array]]:
-        """Sets aside the elements that hang on the seed, as those of `rng` and of stubs do."""
+        """Sets aside the elements that hang on the seed, as those of `rng` and of stubs do, or on
+        memory that a kernel never wrote."""
         opcodes = {each.opcode for each in self._module.instructions()}
         is_stubbed = self._options.stub_custom_calls and "custom-call" in opcodes
-        if not (is_stubbed or opcodes & {"rng", "rng-get-and-update-state"}):
+        is_drawn = is_stubbed or opcodes & {"rng", "rng-get-and-update-state"}
+        inputs = self._inputs
+        memory = UnwrittenMemory(self._module, self._options, inputs.replicas, inputs.partitions)
+        drawn = memory.elements(inputs.devices, ours)
+        if not (is_drawn or any(each.any() for each in drawn)):
             return comparison, ours
-        copy, first = settled_copy(self._module, self._options), arrays_of(self._run.results)
-        drawn = [np.zeros(each.shape, bool) for each in ours]
-        for seed in range(1, _SEEDS + 1):
-            for mask, one, other in zip(drawn, first, self._rerun(copy, seed)):
-                is_alike = one.shape == other.shape == mask.shape
-                mask |= ~same(one, other) if is_alike else True
+        cause = "memory that a kernel never wrote"
+        if is_drawn:
+            cause = "stubbed custom calls" if is_stubbed else "random numbers"
+            copy, first = settled_copy(self._module, self._options), arrays_of(self._run.results)
+            for seed in range(1, _SEEDS + 1):
+                for mask, one, other in zip(drawn, first, self._rerun(copy, seed)):
+                    is_alike = one.shape == other.shape == mask.shape
+                    mask |= ~same(one, other) if is_alike else True
         ours = [np.where(mask, e, a) for mask, a, e in zip(drawn, ours, theirs)]
         paths = [each.path for each in comparison.outputs]
         outputs = tuple(
-            each._replace(unjudged=min(each.unjudged + int(mask.sum()), each.size))
-            for each, mask in zip(compare_arrays(ours, theirs, paths, *tolerances).outputs, drawn)
+            each._replace(
+                unjudged=each.unjudged + int((mask & (e == e)).sum())
+            )  # NaNs count already
+            for each, mask, e in zip(
+                compare_arrays(ours, theirs, paths, *tolerances).outputs, drawn, theirs
+            )
         )
-        cause = "stubbed custom calls" if is_stubbed else "random numbers"
         unchecked = f"it hangs on {cause}" if _is_lost(outputs) else None
         return Comparison(outputs, unchecked=unchecked), ours
 

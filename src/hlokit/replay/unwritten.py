@@ -6,6 +6,7 @@ more, with other values in that memory, and only what then differs in its result
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import warnings
@@ -29,10 +30,11 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.value import Array, Value
 from hlokit.ops.builder import Builder
-from hlokit.replay.comparison import arrays_of
+from hlokit.replay.comparison import arrays_of, same
 from hlokit.reports import Finding
 from hlokit.units import counted
 
+RULE = "unwritten-memory"
 _FILLS = (0x47, 0xC4)  # in each byte: as f32 about 50,000 and -1,500, so that both ends show
 _MOST_BLOCKS = 6
 
@@ -85,12 +87,11 @@ class UnwrittenMemory:
         return call
 
     def elements(self, arguments: Arguments, results: Sequence[Array]) -> list[Array]:
-        """For each array of the devices' results, which elements hold no answer. The list is
-        empty where that cannot be found."""
-        try:
-            return self._changed(self._kernels, arguments, results) if self._kernels else []
-        except HloError:
-            return []
+        """For each array of the devices' results, the elements that are shown to hold no answer."""
+        if self._kernels:
+            with contextlib.suppress(HloError):
+                return self._changed(self._kernels, arguments, results)
+        return [np.zeros(each.shape, bool) for each in results]
 
     def _suspected(self, names: set[str], results: list[Value]) -> list[_Kernel]:
         has_fill = functools.cache(lambda: any(map(_has_interpreter_s_fill, arrays_of(results))))
@@ -135,7 +136,7 @@ class UnwrittenMemory:
             for fill, observer in zip(_FILLS, observers)
         )
         return [
-            _differs(x, y) | (_is_finite(usual) & ~_is_finite(x))
+            np.asarray(~same(x, y) | (_is_finite(usual) & ~_is_finite(x)))
             for x, y, usual in zip(first, second, results)
         ]
 
@@ -203,7 +204,7 @@ def _refill(call: Instruction, fill: int) -> None:
 def _differences(first: _Outputs, second: _Outputs) -> Iterator[tuple[int, str]]:
     for (number, ours), (_, theirs) in zip(first.seen, second.seen):
         for at, ((x, block), (y, _)) in enumerate(zip(ours, theirs)):
-            if (mask := _differs(x, y)).any():
+            if (mask := ~same(x, y)).any():
                 yield number, f"{_extent(mask, block)} of its output {at}"
 
 
@@ -223,13 +224,7 @@ def _extent(mask: Array, block: tuple[int, ...]) -> str:
 
 def _finding(kernel: _Kernel, call: Instruction, blocks: str, note: str) -> Finding:
     message = f"memory that kernel '{kernel.name}' never wrote reaches the result"
-    return Finding(
-        "unwritten-memory", f"{message}, in {blocks}" if blocks else message, Place(call), [note]
-    )
-
-
-def _differs(x: Array, y: Array) -> Array:
-    return np.asarray((x != y) & ((x == x) | (y == y)))
+    return Finding(RULE, f"{message}, in {blocks}" if blocks else message, Place(call), [note])
 
 
 def _is_finite(x: Array) -> Array:
