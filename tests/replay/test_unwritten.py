@@ -99,6 +99,7 @@ def verdict(snapshot, recorded, **options):
     snapshot.result = recorded
     report = replay_snapshot(snapshot, **options)
     assert [each.rule for each in report.findings] == ["unwritten-memory"]
+    assert report.ok == report.recorded.matches
     return report.recorded
 
 

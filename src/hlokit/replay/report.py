@@ -11,6 +11,7 @@ from hlokit.errors import HloError, HloNote, HloWarning, shorten
 from hlokit.formats.text.literal_printer import LARGE, format_value
 from hlokit.ir.module import Module
 from hlokit.ir.value import Value, shape_of
+from hlokit.replay import unwritten
 from hlokit.replay.comparison import Comparison, arrays_of, output_name
 from hlokit.replay.oracle import OracleVerdict
 from hlokit.replay.timing import TimedRun
@@ -54,10 +55,11 @@ class ReplayReport(Report):
 
     @property
     def ok(self) -> bool | None:
-        """Whether every comparison that was asked for was made and matched, with no finding.
+        """Whether every comparison that was asked for was made and matched, with no fault.
         None for a recorded call that has no result to check."""
         made = [each for each in (self.recorded, self.reference) if each]
-        if self.error or self.findings or not all(each.matches for each in made):
+        faults = [each for each in self.findings if each.rule != unwritten.RULE]
+        if self.error or faults or not all(each.matches for each in made):
             return False
         return True if made or self.origin != "snapshot" else None
 
@@ -98,7 +100,10 @@ class ReplayReport(Report):
                 yield Remark(HloNote(str(each)))
         for finding in self.findings:
             details = str(finding).partition("\n")[2]
-            yield Remark(HloError(finding.message, file=file), finding.rule, details)
+            if finding.rule == unwritten.RULE:  # which a kernel may mean, as for padding
+                yield Remark(HloWarning(finding.message, file=file), details=details)
+            else:
+                yield Remark(HloError(finding.message, file=file), finding.rule, details)
         if self.is_flushed:
             yield Remark(HloNote("subnormal numbers are flushed to zero, as when it was recorded"))
         if (recorded := self.recorded) and recorded.matches:

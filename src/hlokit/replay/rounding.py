@@ -138,13 +138,11 @@ class Rounding:
                     mask |= ~same(one, other) if is_alike else True
         ours = [np.where(mask, e, a) for mask, a, e in zip(drawn, ours, theirs)]
         paths = [each.path for each in comparison.outputs]
+        # What is NaN on both sides is counted already.
+        counts = (int((mask & (e == e)).sum()) for mask, e in zip(drawn, theirs))
         outputs = tuple(
-            each._replace(
-                unjudged=each.unjudged + int((mask & (e == e)).sum())
-            )  # NaNs count already
-            for each, mask, e in zip(
-                compare_arrays(ours, theirs, paths, *tolerances).outputs, drawn, theirs
-            )
+            each._replace(unjudged=each.unjudged + count)
+            for each, count in zip(compare_arrays(ours, theirs, paths, *tolerances).outputs, counts)
         )
         unchecked = f"it hangs on {cause}" if _is_lost(outputs) else None
         return Comparison(outputs, unchecked=unchecked), ours
