@@ -17,7 +17,7 @@ def assert_results(module, argument, expected):
     for at, (got, wanted) in enumerate(results):
         if at in EIGENVECTORS:  # the sign of each depends on the processor
             got = got * np.sign((got.conj() * wanted).real.sum(-2, keepdims=True))
-        if at in SCHUR and got.dtype.kind == "c":  # each vector's phase is free
+        if at in SCHUR:  # and so does the sign or the phase of each of these
             got, wanted = abs(got), abs(wanted)
         np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-3, strict=True)
 
