@@ -55,7 +55,7 @@ def _close(call: Instruction) -> Function:
         steps = np.where(is_opposed, a + b, np.maximum(a, b) - np.minimum(a, b))
         is_near = (least <= steps) & (steps <= most)
         is_alike = ((x == y) | (np.isnan(x) & np.isnan(y))) & (least == 0)
-        return np.where(np.isfinite(x) & np.isfinite(y), is_near, is_alike)
+        return np.asarray(np.where(np.isfinite(x) & np.isfinite(y), is_near, is_alike))
 
     return _assertion(holds, f" by other than {least} to {most} ULPs")
 
