@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from hlokit.analysis.folding import folded, unnumbered
+from hlokit.analysis.place import Place
 from hlokit.analysis.source_lines import file_and_line
 from hlokit.formats.text.shape_printer import format_shape
 from hlokit.inspection.memory_use.origins import Kind
@@ -29,6 +30,7 @@ class LiveArray(NamedTuple):
     scope: str
     path: str | None  # of the argument or output that it is, or is a copy of
     steps: range  # at which it is alive
+    place: Place | None = None  # of the instruction that `source` and `scope` describe
 
 
 class ArrayGroup(NamedTuple):

@@ -34,7 +34,7 @@ _PLOT_HEIGHT, _AXIS = 6, 10
 
 def report(found: Memory, step: int, by: By, top: int | None) -> Iterator[Section]:
     most, groups = found.timeline[found.peak_step], found.groups(step, by)
-    yield _headline(found)
+    yield headline(found)
     yield Figure(found.to_svg, lambda width: _plot(found, step, most, width))
     yield [_position(found, step), _kinds(found, step, groups)]
     least = found.timeline[step] // 1000 if top else 0
@@ -68,12 +68,12 @@ def comparison(old: Memory, new: Memory, by: By, top: int | None) -> Iterator[Se
     most = max(each.timeline[each.peak_step] for each in (old, new))
     yield [
         f"Before: {old.module.source.file or old.module.name}",
-        _headline(old),
+        headline(old),
         Figure(str, lambda width: _plot(old, old.peak_step, most, width)),  # one picture has both
     ]
     yield [
         f"After: {new.module.source.file or new.module.name}",
-        _headline(new),
+        headline(new),
         Figure(lambda: new.to_svg(old), lambda width: _plot(new, new.peak_step, most, width)),
     ]
     before, after = ({**_parts(e, e.peak_step), "  peak": e.peak_bytes} for e in (old, new))
@@ -100,9 +100,9 @@ def comparison(old: Memory, new: Memory, by: By, top: int | None) -> Iterator[Se
     yield table if changes else "The same arrays are alive at both peaks."
 
 
-def _headline(found: Memory) -> str:
+def headline(found: Memory) -> str:
     name, size = shorten(found.module.name, 60), format_bytes(found.peak_bytes)
-    where = "" if found.space == DEVICE else f" in {_space(found.space)}"
+    where = "" if found.space == DEVICE else f" in {space_name(found.space)}"
     if found.basis == "estimate":
         return f"{name} needs about {size}{where} (an estimate)"
     return f"{name} needs {size}{where} (the compiler's figure)"
@@ -110,11 +110,16 @@ def _headline(found: Memory) -> str:
 
 def _notes(found: Memory) -> Iterator[str]:
     if others := {s: size for s, size in found.spaces.items() if s != found.space and size}:
-        listed = ", ".join(f"{format_bytes(size)} in {_space(s)}" for s, size in others.items())
+        listed = ", ".join(f"{format_bytes(size)} in {space_name(s)}" for s, size in others.items())
         yield f"Other memory spaces (see --space): {listed}."
+    yield from caveats(found)
+
+
+def caveats(found: Memory) -> Iterator[str]:
+    """How far the figure can be trusted."""
     if (shortage := found.module.source.shortage) and shortage.needed:
         limit = f", and the limit is {format_bytes(shortage.limit)}" if shortage.limit else ""
-        where = "" if shortage.space == DEVICE else f" in {_space(shortage.space)}"
+        where = "" if shortage.space == DEVICE else f" in {space_name(shortage.space)}"
         yield f"XLA's report says that {format_bytes(shortage.needed)} is needed{where}{limit}."
     if found.module.source.is_excerpt:
         yield "This is an excerpt, so only the arrays that it names are counted."
@@ -176,5 +181,5 @@ def _ink(kind: Kind | None, count: int) -> str:
     return styled(shade * count, colour)
 
 
-def _space(number: int) -> str:
+def space_name(number: int) -> str:
     return f"{_SPACES[number]} S({number})" if number in _SPACES else f"S({number})"

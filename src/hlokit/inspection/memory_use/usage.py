@@ -217,4 +217,5 @@ class Memory(Report):
             str(visit.scope(origin)),
             self._paths.get(origin) or self._paths.get(value),
             range(value.start, value.end + 1),
+            visit.place(origin),
         )
