@@ -120,13 +120,14 @@ for name in (theirs.attributes.keys() | ours.attributes.keys()) - spelled:
     assert ours[name] == theirs[name], (name, ours[name], theirs[name])
 saved = hlokit.load(sys.argv[2])
 assert len({hlokit.inspection.memory(each).peak_bytes for each in (theirs, ours, saved)}) == 1
-print({axis for each in hlokit.inspection.collectives(saved) for axis in each.axes} >= {"data"})
+if sys.argv[1] == "shardy":  # GSPMD's modules never had the names
+    assert "data" in {axis for each in hlokit.inspection.collectives(saved) for axis in each.axes}
 """
 
 
-@pytest.mark.parametrize(("partitioner", "has_names"), [("shardy", True), ("gspmd", False)])
-def test_the_header_and_the_memory_are_those_of_jax_itself(partitioner, has_names, tmp_path):
+@pytest.mark.parametrize("partitioner", ["shardy", "gspmd"])
+def test_the_header_and_the_memory_are_those_of_jax_itself(partitioner, tmp_path):
     pytest.importorskip("jax")
     command = [sys.executable, "-c", AGAINST_JAX, partitioner, str(tmp_path / "step.pb")]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.stdout == f"{has_names}\n", done.stderr
+    assert done.returncode == 0, done.stderr
