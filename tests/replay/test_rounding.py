@@ -275,3 +275,10 @@ def test_a_recorded_call_is_replayed_with_its_platforms_flushing():
     assert snapshot.result[2] == -np.inf
     report = hlokit.replay_snapshot(snapshot)
     assert report.ok and report.is_flushed
+
+
+def test_a_step_whose_weights_are_all_nan_is_no_match():
+    snapshot = hlokit.jax.capture(lambda w, rate: (w * np.nan, rate / 3), normal(64), np.float32(1))
+    assert hlokit.replay_snapshot(snapshot).recorded.verdict == "unjudged"
+    wrong_rate = snapshot.result[0], np.float32(2)
+    assert recorded(snapshot, wrong_rate).recorded.verdict == "mismatch"

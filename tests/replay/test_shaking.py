@@ -94,3 +94,13 @@ def test_a_narrow_sum_stalls_as_xlas_does_however_it_is_spelt(fold):
     }}"""
     totals = shaken(text, np.ones((30, 32, 64), np.float32), only_sums=True)
     assert 230 < np.median(totals) < 300  # not 960
+
+
+def test_a_dynamic_dimension_keeps_its_size():
+    text = f"""{ADD.replace("T[", "f32[")} ENTRY main {{
+      x = f32[4,<=5] parameter(0)
+      y = f32[4,<=5] multiply(x, x)
+      ROOT sums = f32[<=5] reduce(y, f32[] constant(0)), dimensions={{0}}, to_apply=add
+    }}"""
+    x = np.random.default_rng(0).normal(size=(4, 3)).astype(np.float32)
+    np.testing.assert_allclose(shaken(text, x), (x * x).sum(0), rtol=1e-5)

@@ -83,16 +83,19 @@ class Rounding:
         tolerances = (rtol, atol) if is_given else (0, 0)
         comparison = compare_arrays(ours, theirs, paths_of(self._module).outputs, *tolerances)
         floats = [e for e, x in zip(comparison.outputs, theirs) if shape_of(x).element_type.step]
-        if 0 < sum(each.unjudged for each in floats) == sum(each.size for each in floats):
-            return dataclasses.replace(comparison, unchecked="every float is NaN on both sides")
+        if _is_lost([x if x.unjudged == x.size else x._replace(unjudged=0) for x in floats]):
+            comparison = dataclasses.replace(comparison, unchecked="it is NaN on both sides")
+        if comparison.unchecked and comparison.verdict != "mismatch":
+            return comparison
+        all_nan = comparison.unchecked
         if comparison.problem or (comparison.matches and not self._is_unwritten):
             return comparison
         try:
             with np.errstate(all="ignore"):
                 comparison, ours = self._without_chance(comparison, ours, theirs, tolerances)
-                if is_given or comparison.unchecked:
-                    return comparison
-                return self._judged(comparison.outputs, ours, theirs)
+                if not (is_given or comparison.unchecked):
+                    comparison = self._judged(comparison.outputs, ours, theirs)
+                return dataclasses.replace(comparison, unchecked=all_nan or comparison.unchecked)
         except (HloError, MemoryError) as error:
             reason = error.message if isinstance(error, HloError) else "out of memory"
         outputs = tuple(map(_without_judge, comparison.outputs, ours, theirs))
@@ -138,12 +141,9 @@ class Rounding:
                     mask |= ~same(one, other) if is_alike else True
         ours = [np.where(mask, e, a) for mask, a, e in zip(drawn, ours, theirs)]
         paths = [each.path for each in comparison.outputs]
-        # What is NaN on both sides is counted already.
-        counts = (int((mask & (e == e)).sum()) for mask, e in zip(drawn, theirs))
-        outputs = tuple(
-            each._replace(unjudged=each.unjudged + count)
-            for each, count in zip(compare_arrays(ours, theirs, paths, *tolerances).outputs, counts)
-        )
+        rest = compare_arrays(ours, theirs, paths, *tolerances).outputs
+        counts = (int((mask & (e == e)).sum()) for mask, e in zip(drawn, theirs))  # but for NaNs
+        outputs = tuple(x._replace(unjudged=x.unjudged + n) for x, n in zip(rest, counts))
         unchecked = f"it hangs on {cause}" if _is_lost(outputs) else None
         return Comparison(outputs, unchecked=unchecked), ours
 
@@ -240,9 +240,8 @@ def coarsest_products(
 
 
 def _is_lost(outputs: Sequence[OutputComparison]) -> bool:
-    return sum(each.unjudged for each in outputs) >= _NEARLY_ALL * sum(
-        each.size for each in outputs
-    )
+    size = sum(each.size for each in outputs)
+    return sum(each.unjudged for each in outputs) >= _NEARLY_ALL * size > 0
 
 
 def _explained(output: OutputComparison, unjudged: int) -> OutputComparison:

@@ -198,6 +198,9 @@ class Shaker:
                 root = b.complex(*parts)
             else:
                 root = self._moved(b, x, error._replace(stored=error.stored.component))
+            for axis in filter(x.shape.is_dynamic, range(x.shape.rank)):
+                length = b.get_dimension_size(x, dimensions=axis)
+                root = b.set_dimension_size(root, length, dimensions=axis)
             self._bodies[key] = self._added(b.build(b.cast(root, error.stored)))
         return make(value, "call", shape, value, to_apply=self._bodies[key])
 
