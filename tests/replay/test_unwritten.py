@@ -6,7 +6,7 @@ import pytest
 import hlokit
 import hlokit.jax
 from hlokit.replay.replaying import replay_snapshot
-from support.pallas import captured, counting, jnp, like, pl, pltpu
+from support.pallas import IN_SMEM, captured, counting, jnp, like, pl, pltpu
 
 X = counting(32, 128) + 1
 ROWS = pl.BlockSpec((8, 128), lambda i: (i, 0))
@@ -118,3 +118,14 @@ def test_a_result_that_is_right_by_luck_is_no_match():
         out[...] += x[...]
 
     assert verdict(captured(pl.pallas_call(kernel, like(X)), X), X).verdict == "unjudged"
+
+
+@pytest.mark.parametrize(("limit", "count"), [(2, 0), (3, 1)])
+def test_looking_past_the_end_of_a_table_counts_only_if_it_is_used(limit, count):
+    def kernel(table, out):
+        at = pl.program_id(0)
+        out[at] = jnp.where(at < limit, table[at], 0)
+
+    table, specs = np.int32([4, 5]), {"in_specs": [IN_SMEM], "out_specs": IN_SMEM}
+    snapshot = captured(pl.pallas_call(kernel, like(np.int32([0] * 3)), grid=(3,), **specs), table)
+    assert len(findings(snapshot)) == count

@@ -18,7 +18,15 @@ if TYPE_CHECKING:
 Function = Callable[..., Value]
 Match = str | Callable[[Instruction], bool]
 """A target's name, or a test for a family of calls. A name wins over any test."""
-MALFORMED = (HloError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
+MALFORMED = (
+    HloError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+)
 """What comes of reading a call that is not as its target expects."""
 
 _Definition = TypeVar("_Definition", bound=Callable[..., Any])

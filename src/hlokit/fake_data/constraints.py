@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from hlokit.analysis.costs import results
 from hlokit.analysis.dataflow import Position, leaves_of, sources
+from hlokit.custom_calls.targets import target_of
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.shape import ShapeIndex
@@ -140,6 +141,19 @@ def _branch(instruction: Instruction) -> _Constraints:
     yield instruction.operands[0], Constraint(len(instruction.called_computations) - 1)
 
 
+def _kernel_tables(instruction: Instruction) -> _Constraints:
+    """A Pallas kernel's integer scalars are indices and lengths, of which 0 and 1 suit most."""
+    if not target_of(instruction).users_code:
+        return
+    from hlokit.custom_calls.mosaic.kernel import read_kernel
+
+    kernel = read_kernel(instruction["backend_config"])
+    spaces = ["smem"] * kernel.first_input + [str(each.ref.type.space) for each in kernel.windows]
+    for operand, space in zip(instruction.operands, spaces):
+        if space == "smem" and operand.shape.element_type.is_integer:
+            yield operand, Constraint(largest_index=1)
+
+
 def _on(position: int, constraint: Constraint) -> Callable[[Instruction], _Constraints]:
     return lambda instruction: iter([(instruction.operands[position], constraint)])
 
@@ -158,4 +172,5 @@ _SINKS: dict[str, Callable[[Instruction], _Constraints]] = {
     "scatter": _scatter,
     "set-dimension-size": _bound,
     "conditional": _branch,
+    "custom-call": _kernel_tables,
 }

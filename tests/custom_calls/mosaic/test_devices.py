@@ -71,7 +71,8 @@ def test_each_device_sends_rows_of_its_own_number():
     assert (result == np.roll(X, 8, 0)).all()
 
 
-def test_a_wait_that_no_device_satisfies_is_an_error():
+@pytest.mark.parametrize("backend", ["builtin", "xla"])
+def test_a_wait_that_no_device_satisfies_is_an_error(backend):
     def kernel(x, out, sent, received):
         copy = sending(x, out, sent, received)
         pl.when(jax.lax.axis_index("ring") != 1)(copy.start)
@@ -79,7 +80,7 @@ def test_a_wait_that_no_device_satisfies_is_an_error():
 
     snapshot = captured(on_four_devices(kernel, like(SHARDS[0]), DMA, DMA), X)
     with pytest.raises(hlokit.RunError, match="the wait for 4096 bytes can never end") as caught:
-        hlokit.run(snapshot)
+        hlokit.run(snapshot, backend=backend)
     assert caught.value.line == kernel.__code__.co_firstlineno + 3
 
 

@@ -168,3 +168,19 @@ def test_a_kernel_under_vmap_in_a_scan():
         return jax.lax.scan(lambda x, _: (jax.vmap(call)(x), None), x, length=3)[0]
 
     assert (replayed(model, np.stack([X, -X])) == [X * 8, X * -8]).all()
+
+
+def test_fake_data_for_a_kernel_s_tables_stays_in_bounds():
+    module = captured(copy_rows, np.int32([0, 0]), X[:8]).module
+    for seed in range(4):
+        span, _ = hlokit.fake_arguments(module, seed=seed)
+        assert set(span) <= {0, 1}
+
+
+def test_a_kernel_in_an_optimized_module_has_tiled_operands():
+    call = pl.pallas_call(double, like(X), grid=(5,), in_specs=[ROWS], out_specs=ROWS)
+    text = hlokit.to_text(captured(call, X).module).replace("{1,0}", "{1,0:T(8,128)}")
+    module = hlokit.parse(text.replace(", entry_comp", ", is_scheduled=true, entry_comp"))
+    assert (hlokit.run(module, X) == X * 2).all()
+    with pytest.warns(hlokit.HloWarning):
+        assert (hlokit.run(module, X, backend="xla") == X * 2).all()

@@ -60,7 +60,12 @@ class Checks:
             found = b.compare(x, b.full(x.shape, fill), "EQ")  # type: ignore[arg-type]
             if x.shape.rank:
                 found = b.fold(found, range(x.shape.rank), "or", False)
-            b.set(self._is_suspect, b.or_(b.get(self._is_suspect), found))
+            self.suspect(found)
+
+    def suspect(self, condition: Instruction) -> None:
+        """Notes that, if it holds, the kernel has used memory that was never written."""
+        if known(condition) != 0:
+            self._b.set(self._is_suspect, self._b.or_(self._b.get(self._is_suspect), condition))
 
     def report(self, results: Sequence[Instruction]) -> list[Instruction]:
         """The results, made to depend on the report so that no compiler drops it."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from hlokit.custom_calls.mosaic.attributes import keyword
 from hlokit.custom_calls.mosaic.code import Operation
-from hlokit.custom_calls.mosaic.refs import Ref, filling
+from hlokit.custom_calls.mosaic.refs import USUAL_FILL, Ref, filling
 from hlokit.custom_calls.mosaic.scalars import Index, known
 from hlokit.custom_calls.mosaic.translator import Translator, rule
 from hlokit.ir.instruction import Instruction
@@ -100,17 +100,16 @@ def _is_in_space(b: Translator, op: Operation, ref: Ref) -> Instruction:
 
 @rule("memref.load")
 def _load_scalar(b: Translator, op: Operation, ref: Ref, *indices: Instruction) -> Instruction:
-    """Kernels look ahead past the end of their tables, and the chip lets them."""
+    """Kernels look ahead past the end of their tables, and the chip lets them. What lies there
+    counts as never written. It is usually given as the nearest entry, which is a safe index."""
     element = ref.part(b, indices, [1] * len(indices))
     inside = b.all_of(is_inside(b, each) for each in element.layers())
-    if ref.source.buffer.may_be_unwritten or not known(inside):
+    if ref.source.buffer.may_be_unwritten:
         b.doubt(op.results[0])
+    b.checks.suspect(b.not_(inside))
     unwritten = b.constant(filling(op.type.element, b.fill))
-    return (
-        b.select(inside, b.reshaped(element.read(b), ()), unwritten)
-        if element.can_fit
-        else unwritten
-    )
+    x = b.reshaped(element.read(b), ()) if element.can_fit else unwritten
+    return x if b.fill == USUAL_FILL else b.select(inside, x, unwritten)
 
 
 @rule("vector.load", "tpu.strided_load")
