@@ -54,7 +54,7 @@ _PRODUCTS, _OTHERS, _TRANSCENDENTALS, _BYTES = range(4)
 class _Points(NamedTuple):
     """The times that some code runs. A known scalar is one number, or one for each time."""
 
-    count: int
+    times: int
     known: dict[Value, Array]
 
     def at(self, chosen: Array) -> _Points:
@@ -84,7 +84,7 @@ class _Counter:
         self._is_bound = np.zeros(4, bool)  # the count is only the most that it can be
         self._is_open = np.zeros(4, bool)  # it is not even that
         given = map(_constant, call.operands)
-        bounds = [next(given) if each < 0 else each for each in kernel.grid]
+        bounds: list[Any] = [next(given) if each < 0 else each for each in kernel.grid]
         self._tables = {ref: x for ref, x in zip(kernel.scalars, given) if x is not None}
         if any(each is None for each in bounds):
             self._is_open[:], self.total = True, _tally()
@@ -111,23 +111,23 @@ class _Counter:
         type_, kernel = window.ref.type, self._kernel
         if type_.space in _FAR or type_.is_semaphore:
             return _tally()
-        moves = min(points.count, 1)
-        if window.index_map is not None and points.count > 1:
+        moves = min(points.times, 1)
+        if window.index_map is not None and points.times > 1:
             body = window.index_map.regions[0]
             pairs = list(zip([*kernel.indices, *kernel.scalars], body.arguments))
             known = {own: points.known[each] for each, own in pairs if each in points.known}
             self._tables |= {own: self._tables[x] for x, own in pairs if x in self._tables}
-            self._block(body, _Points(points.count, known))
+            self._block(body, _Points(points.times, known))
             index = [known.get(each) for each in body.operations[-1].operands]
             changes = [np.diff(each) != 0 for each in index if each is not None and each.ndim]
-            moves += np.count_nonzero(np.any(changes, axis=0)) if changes else 0
+            moves += int(np.any(changes, axis=0).sum()) if changes else 0
             if any(each is None for each in index):
-                self._is_bound[_BYTES], moves = True, points.count
-        return _tally(_BYTES, int(moves) * type_.byte_size)
+                self._is_bound[_BYTES], moves = True, points.times
+        return _tally(_BYTES, moves * type_.byte_size)
 
     def _block(self, block: Block, points: _Points) -> _Tally:
         total = _tally()
-        for op in block.operations if points.count else ():
+        for op in block.operations if points.times else ():
             if op.name == "scf.if":
                 total += self._branches(op, points)
             elif op.name in ("scf.for", "scf.while"):
@@ -139,7 +139,7 @@ class _Counter:
             elif (scalar := self._scalar(op, points)) is not None:
                 points.known[op.results[0]] = np.asarray(scalar, np.int64)
             else:
-                total += points.count * _work(op)
+                total += points.times * _work(op)
         return total
 
     def _branches(self, op: Operation, points: _Points) -> _Tally:
@@ -162,13 +162,13 @@ class _Counter:
             return once
         start, stop, step = known
         body, trips = op.regions[0], np.maximum(-((start - stop) // step), 0)
-        total = int(trips.sum()) * (1 if trips.ndim else points.count)
+        total = int(trips.sum()) * (1 if trips.ndim else points.times)
         if total > _MOST_POINTS or not total:
             return self._block(
                 body, _Points(total, {k: x for k, x in points.known.items() if not x.ndim})
             )
-        trips = np.broadcast_to(trips, points.count)
-        outer = np.repeat(np.arange(points.count), trips)
+        trips = np.broadcast_to(trips, points.times)
+        outer = np.repeat(np.arange(points.times), trips)
         inside = points.at(outer)
         number = np.arange(total) - (np.cumsum(trips) - trips)[outer]
         start, _, step = (inside.known[each] for each in op.operands[:3])
@@ -181,7 +181,7 @@ class _Counter:
         if min(source.type.dimensions, default=0) < 0:
             self._is_open[_BYTES] |= bool(sides)
             return _tally()
-        return _tally(_BYTES, sides * points.count * source.type.byte_size)
+        return _tally(_BYTES, sides * points.times * source.type.byte_size)
 
     def _scalar(self, op: Operation, points: _Points) -> Any:
         """None unless it gives one integer, which is known."""
@@ -227,11 +227,11 @@ def _work(op: Operation) -> _Tally:
 
 def _constant(x: Instruction) -> Array | None:
     """Such as the mask of splash attention, which may come in through calls."""
-    while x.opcode in ("parameter", "copy") and x.module:
+    while x.opcode in ("parameter", "copy") and (module := x.module):
         if x.opcode == "copy":
             x = x.operands[0]
             continue
-        callers = x.module.call_graph()[x._owner()]
+        callers = module.call_graph()[x._owner()]
         if len(callers) != 1 or callers[0].opcode != "call":
             return None
         (x,) = operands_of(callers[0], x)
