@@ -53,7 +53,7 @@ def test_loops_of_different_lengths_deadlock():
 
 def test_the_timeout_holds_across_devices():
     with pytest.raises(hlokit.RunTimeoutError, match="loop 'w'"):
-        on_devices(COUNT_DOWN, [1, 1], LOOP, options=hlokit.RunOptions(timeout=0.05))
+        on_devices(COUNT_DOWN, [1, 1], LOOP, options=hlokit.RunOptions(timeout=0.5))
 
 
 def test_an_observer_is_told_which_device_runs():

@@ -104,7 +104,7 @@ def test_an_unreduced_result_is_the_sum_of_its_shards():
     [((ALONG_X, "s32[4]", "@other"), "no mesh @other"), ((r"[{\"y\"}]", "s32[4]"), 'axis "y"')],
 )
 def test_a_shardy_name_that_is_missing_is_an_error(arguments, message):
-    with pytest.raises(hlokit.RunError, match=message):
+    with pytest.raises(hlokit.VerifyError, match=message):
         hlokit.run(shardy(ALONG_X, *arguments), X)
 
 
