@@ -282,3 +282,11 @@ def test_a_step_whose_weights_are_all_nan_is_no_match():
     assert hlokit.replay_snapshot(snapshot).recorded.verdict == "unjudged"
     wrong_rate = snapshot.result[0], np.float32(2)
     assert recorded(snapshot, wrong_rate).recorded.verdict == "mismatch"
+
+
+def test_chaos_hides_no_small_factor_behind_a_match():
+    def logistic(x):
+        return jax.lax.fori_loop(0, 100, lambda _, x: 3.9 * x * (1 - x), x)
+
+    snapshot = hlokit.jax.capture(logistic, np.linspace(0.2, 0.7, 64, dtype=np.float16))
+    assert not recorded(snapshot, snapshot.result * np.float16(1.03)).ok

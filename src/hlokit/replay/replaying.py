@@ -15,7 +15,7 @@ from hlokit.formats.sources import Source, as_snapshot
 from hlokit.ir.module import Module
 from hlokit.ir.value import Value
 from hlokit.replay import unwritten
-from hlokit.replay.comparison import compare
+from hlokit.replay.comparison import Worst, arrays_of
 from hlokit.replay.inputs import Inputs, choose_inputs, sized_for
 from hlokit.replay.oracle import emulating, judge, run_widened, settled_copy
 from hlokit.replay.report import ReplayReport
@@ -123,9 +123,18 @@ def _try_flushed(
         run = replay(flushed, inputs, backend, options)
     except HloError:
         return
-    if compare(run.results, report.run.results, rtol=0, atol=0).matches:
+    assert report.recorded
+    arrays = arrays_of(run.results)
+    wrong = ((each.first, arrays[each.output]) for each in report.recorded.outputs if each.first)
+    if not any(_is_nearer(array[first.element].item(), first) for first, array in wrong):
         return
     rounding = Rounding(flushed, inputs, options, platform.emulate, run)
     comparison = rounding.compare(run.results[0], recorded, *tolerances)
     if comparison.verdict != "mismatch":
         report.run, report.recorded, report.is_flushed = run, comparison, True
+
+
+def _is_nearer(value: complex, wrong: Worst) -> bool:
+    expected = wrong.expected
+    is_same = value == expected or (value != value and expected != expected)
+    return is_same or 2 * abs(value - expected) < wrong.error

@@ -139,8 +139,10 @@ class Spread:
         return count
 
     def is_scattered(self) -> bool:
-        """Whether the two sides are as far apart as the much louder runs, as chaos makes them.
-        The noise of a sum that cancels is smaller, and so it still tells right from wrong."""
+        """Whether it is chaos that leaves no digit. Where a sum cancels instead, both sides are
+        noise about zero, far less of it than in the louder runs, and so were still checked."""
+        if self.lost < 0.5:
+            return True
         errors, _, noise = self._normalized()
         if not (noise.size and self.runs):
             return not self._is_seen.any()
