@@ -129,3 +129,17 @@ def test_looking_past_the_end_of_a_table_counts_only_if_it_is_used(limit, count)
     table, specs = np.int32([4, 5]), {"in_specs": [IN_SMEM], "out_specs": IN_SMEM}
     snapshot = captured(pl.pallas_call(kernel, like(np.int32([0] * 3)), grid=(3,), **specs), table)
     assert len(findings(snapshot)) == count
+
+
+@pytest.mark.parametrize(("start", "rows"), [(28, "4:8"), (-3, "0:3"), (99, None)])
+def test_an_unchecked_load_may_pass_the_end_of_its_ref(start, rows):
+    def kernel(at, x, out):
+        out[...] = x[pl.ds(at[0], 8), :]
+
+    unchecked = pltpu.CompilerParams(disable_bounds_checks=True)
+    specs = {"in_specs": [IN_SMEM, pl.BlockSpec()], "compiler_params": unchecked}
+    snapshot = captured(pl.pallas_call(kernel, like(X[:8]), **specs), np.int32([start]), X)
+    (message,) = findings(snapshot)
+    assert (f"elements in [{rows}, 0:128]" if rows else "all of") in message
+    result = hlokit.run(snapshot, options=hlokit.RunOptions(on_finding=None))
+    assert all((result[at] == X[start + at]).all() for at in range(8) if 0 <= start + at < 32)

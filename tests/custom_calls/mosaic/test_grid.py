@@ -184,3 +184,15 @@ def test_a_kernel_in_an_optimized_module_has_tiled_operands():
     assert (hlokit.run(module, X) == X * 2).all()
     with pytest.warns(hlokit.HloWarning):
         assert (hlokit.run(module, X, backend="xla") == X * 2).all()
+
+
+def test_an_aliased_input_reads_the_blocks_that_its_output_has_written():
+    call = pl.pallas_call(
+        double,
+        like(X[:20]),
+        grid=(6,),
+        in_specs=[(in_turns := pl.BlockSpec((8, 128), lambda i: (i % 3, 0)))],
+        out_specs=in_turns,
+        input_output_aliases={0: 0},
+    )
+    assert (replayed(call, X[:20]) == X[:20] * 4).all()

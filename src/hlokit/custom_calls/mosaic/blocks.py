@@ -1,4 +1,4 @@
-"""The block of an array that a kernel sees, and when it moves to and from the array.
+"""The arrays that a kernel is called with, and the block of each that it sees.
 
 As on the chip, a block moves only when its index changes. An output's is then written back, and
 the next starts with nothing in it.
@@ -10,103 +10,107 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from hlokit.custom_calls.mosaic.code import Operation
+from hlokit.custom_calls.mosaic.code import Type
 from hlokit.custom_calls.mosaic.kernel import Window
-from hlokit.custom_calls.mosaic.refs import Ref, box, filling, with_box
-from hlokit.custom_calls.mosaic.scalars import Index
+from hlokit.custom_calls.mosaic.packing import same_bits
+from hlokit.custom_calls.mosaic.refs import Buffer, Ref, filling
 from hlokit.custom_calls.mosaic.translator import Translator
 from hlokit.custom_calls.mosaic.writer import INDEX, Variable
 from hlokit.ir.instruction import Instruction
 
 
+def is_cut(window: Window, dimensions: Sequence[int]) -> bool:
+    """Whether the kernel sees less or more than the array."""
+    is_other = bool(window.padding) or window.ref.type.dimensions != tuple(dimensions)
+    return window.index_map is not None and is_other
+
+
+def array_ref(b: Translator, name: str, x: Instruction, type_: Type, *cuts: Window) -> Ref:
+    """The array `x`, in a buffer with room for all blocks of the `cuts` that overhang."""
+    x = same_bits(b, x, type_.element)
+    if not cuts:
+        x = b.reshaped(x, type_.dimensions)
+    sizes = x.shape.dimensions
+    margins = zip([(0, 0)] * len(sizes), *(_margins(each, sizes) for each in cuts), strict=True)
+    edges = [(max(low for low, _ in each), max(high for _, high in each), 0) for each in margins]
+    if overhangs := any(map(any, edges)):
+        x = b.pad(x, b.constant(filling(type_.element, b.fill)), padding=edges)
+    whole = Ref.whole(Buffer(name, b.variable(x), overhangs), type_.element)
+    return whole.part(b, [low for low, _, _ in edges], sizes)
+
+
+def _margins(window: Window, sizes: Sequence[int]) -> list[tuple[int, int]]:
+    block = window.ref.type.dimensions
+    if window.padding:  # and a block may start at the last element
+        return [(low, high + n - 1) for (low, high), n in zip(window.padding, block, strict=True)]
+    return [(0, -size % n) for size, n in zip(sizes, block, strict=True)]
+
+
 class Blocks:
+    """`ref` is what the kernel sees of `array`."""
+
     def __init__(
-        self,
-        b: Translator,
-        name: str,
-        window: Window,
-        index_map: Operation,
-        array: Instruction,
-        is_output: bool,
+        self, b: Translator, name: str, window: Window, array: Ref, is_output: bool
     ) -> None:
         self._b, self._name, self._window, self._is_output = b, name, window, is_output
-        self._index_map = index_map
-        self._sizes, self._whole = window.ref.type.dimensions, array.shape.dimensions
-        self._is_whole = self._sizes == self._whole and not window.padding
-        if window.padding:  # and a block that starts at the last element
-            edges = [(low, high + n - 1, 0) for (low, high), n in zip(window.padding, self._sizes)]
-        else:
-            edges = [(0, -n % size, 0) for n, size in zip(self._whole, self._sizes, strict=True)]
-        self._lows = [low for low, _, _ in edges]
-        overhangs = any(map(any, edges))
-        if overhangs:
-            fill = b.constant(filling(array.shape.element_type, b.fill))
-            array = b.pad(array, fill, padding=edges)
-        self._array = b.variable(array)
+        self._sizes, self._whole = window.ref.type.dimensions, array.fixed_dimensions
         self._index = [Variable(INDEX, b.top, -1) for _ in self._sizes]
-        self.ref: Ref = b.allocate(name, window.ref.type)
-        self._block = self.ref.source.buffer.variable
-        self.ref.source.buffer.may_be_unwritten = is_output or overhangs
-        if self._is_whole:
-            b.set(self._block, array)
+        self.array = self.ref = array
+        if is_cut(window, self._whole):
+            self.ref = b.allocate(name, window.ref.type)
+            array.source.buffer.may_be_unwritten |= is_output
+            self.ref.source.buffer.may_be_unwritten = array.source.buffer.may_be_unwritten
 
     def advance(self, arguments: Sequence[Any]) -> None:
         """To the block of a grid point."""
-        b = self._b
-        index = b.run(self._index_map.regions[0], arguments)
-        self._check(index)
-        if self._is_whole:
+        b, index_map = self._b, self._window.index_map
+        if index_map is None:
             return
-        moved = (b.compare(new, b.get(old), "NE") for new, old in zip(index, self._index))
+        index = b.run(index_map.regions[0], arguments)
+        lines = (op.location for op in reversed(list(index_map.walk())) if op.location.frame)
+        inside, message = self._test(index)
+        b.checks.require(inside, next(lines, b.location), message, *index)
+        if self.ref is self.array:
+            return
 
         def move() -> None:
-            if self._is_output:
-                self._write_back()
-            if self._is_output and not self._window.is_read_back:
-                b.set(self._block, b.full(self._block.shape, self._block.fill))
-            else:
-                b.set(self._block, box(b, b.get(self._array), self._starts(index), self._sizes))
+            self.write_back()
+            block = self.ref.source.buffer.variable
+            is_empty = self._is_output and not self._window.is_read_back
+            b.set(block, b.full(block.shape, block.fill) if is_empty else self._at(index).read(b))
             for variable, new in zip(self._index, index):
                 b.set(variable, new)
 
+        moved = (b.compare(new, b.get(old), "NE") for new, old in zip(index, self._index))
         b.when(functools.reduce(b.or_, moved), move)
 
-    def result(self) -> Instruction:
+    def write_back(self) -> None:
+        """An output's block, unless the grid has yet to come to one."""
         b = self._b
-        if self._is_whole:
-            return b.get(self._block)
-        self._write_back()
-        return box(b, b.get(self._array), self._lows, self._whole)
+        if self._is_output and self.ref is not self.array:
+            index = list(map(b.get, self._index))
+            b.when(b.compare(index[0], 0, "GE"), lambda: self._at(index).write(b, self.ref.read(b)))
 
-    def _write_back(self) -> None:
-        b = self._b
-
-        def write() -> None:
-            starts = self._starts(list(map(b.get, self._index)))
-            b.set(self._array, with_box(b, b.get(self._array), starts, b.get(self._block)))
-
-        b.when(b.compare(b.get(self._index[0]), 0, "GE"), write)
-
-    def _starts(self, index: Sequence[Instruction]) -> Sequence[Index]:
-        if self._window.padding:
-            return index
-        return [self._b.multiply(at, size) for at, size in zip(index, self._sizes)]
-
-    def _check(self, index: Sequence[Instruction]) -> None:
-        b, padded = self._b, self._array.shape.dimensions
-        if self._window.padding:
-            unit, counts = "element", [n - size + 1 for n, size in zip(padded, self._sizes)]
+    def _at(self, index: Sequence[Instruction]) -> Ref:
+        b, padding = self._b, self._window.padding
+        if padding:
+            starts = [b.subtract(at, low) for at, (low, _) in zip(index, padding)]
         else:
-            unit, counts = "block", [n // size for n, size in zip(padded, self._sizes)]
+            starts = [b.multiply(at, size) for at, size in zip(index, self._sizes)]
+        return self.array.part(b, starts, self._sizes)
+
+    def _test(self, index: Sequence[Instruction]) -> tuple[Instruction, str]:
+        """Whether a block starts inside the array, and what to say if not."""
+        b, padding = self._b, self._window.padding
+        if padding:
+            unit, counts = "element", [n + sum(each) for n, each in zip(self._whole, padding)]
+        else:
+            unit, counts = "block", [-(-n // size) for n, size in zip(self._whole, self._sizes)]
         inside = b.all_of(
             b.and_(b.compare(at, 0, "GE"), b.compare(at, limit, "LT"))
             for at, limit in zip(index, counts, strict=True)
         )
-        message = (
+        return inside, (
             f"{unit} ({', '.join('{}' for _ in index)}) of {self._name} is out of bounds: "
             f"its shape {list(self._whole)} has {counts} {unit}s"
         )
-        located = (
-            op.location for op in reversed(list(self._index_map.walk())) if op.location.frame
-        )
-        b.checks.require(inside, next(located, b.location), message, *index)

@@ -40,6 +40,11 @@ class Type(NamedTuple):
         return self.name.endswith("semaphore")
 
     @property
+    def is_far(self) -> bool:
+        """Whether it is a ref to memory that only copies can reach."""
+        return self.space in ("any", "hbm", "host")
+
+    @property
     def size(self) -> int:
         return math.prod(self.dimensions)
 

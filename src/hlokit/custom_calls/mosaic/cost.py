@@ -26,7 +26,6 @@ from hlokit.ir.value import Array
 from hlokit.ops import OPS
 
 _MOST_POINTS = 1 << 21
-_FAR = ("any", "hbm", "host")
 _FREE = ("arith.constant", "arith.bitcast")
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": np.add,
@@ -109,7 +108,7 @@ class _Counter:
 
     def _moves(self, window: Window, points: _Points) -> _Tally:
         type_, kernel = window.ref.type, self._kernel
-        if type_.space in _FAR or type_.is_semaphore:
+        if type_.is_far or type_.is_semaphore:
             return _tally()
         moves = min(points.times, 1)
         if window.index_map is not None and points.times > 1:
@@ -177,7 +176,7 @@ class _Counter:
 
     def _copy(self, op: Operation, points: _Points) -> _Tally:
         (source,), _, (target,), *_ = op.groups(op.operands)
-        sides = sum(each.type.space in _FAR for each in (source, target))
+        sides = sum(each.type.is_far for each in (source, target))
         if min(source.type.dimensions, default=0) < 0:
             self._is_open[_BYTES] |= bool(sides)
             return _tally()

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from hlokit.custom_calls.expansion import Expander, result_shapes
 from hlokit.custom_calls.kernel_names import kernel_name
 from hlokit.custom_calls.mosaic import GRID
-from hlokit.custom_calls.mosaic.blocks import Blocks
+from hlokit.custom_calls.mosaic.blocks import Blocks, array_ref, is_cut
 from hlokit.custom_calls.mosaic.code import Location, Value
 from hlokit.custom_calls.mosaic.devices import Stages
 from hlokit.custom_calls.mosaic.dialects.control import count
 from hlokit.custom_calls.mosaic.kernel import Kernel, Window, read_kernel
 from hlokit.custom_calls.mosaic.packing import same_bits
 from hlokit.custom_calls.mosaic.printing import ref_names
-from hlokit.custom_calls.mosaic.refs import FILL, USUAL_FILL, Buffer, Ref, filling
+from hlokit.custom_calls.mosaic.refs import FILL, USUAL_FILL, Ref, filling
 from hlokit.custom_calls.mosaic.translator import ENDINGS, RULES, Translator, address_of, is_remote
 from hlokit.errors import shorten
 from hlokit.ir.element_type import ElementType
@@ -55,34 +56,37 @@ class _Grid:
     ) -> None:
         self._b, self._kernel, self._shapes = b, kernel, result_shapes(call)
         self._names = ref_names(kernel, len(operands))
-        inputs = operands[kernel.first_input :]
-        if len(operands) < kernel.first_input or len(kernel.windows) != len(
-            [*inputs, *self._shapes]
-        ):
+        first, inputs = kernel.first_input, operands[kernel.first_input :]
+        if len(operands) < first or len(kernel.windows) != len(inputs) + len(self._shapes):
             raise ValueError(f"its kernel takes {len(kernel.windows)} inputs and outputs")
         if any(map(is_remote, kernel.function.walk())):
             b.stages = Stages(b)
             b.device_count = b.stages.device_count()
-        remaining = iter(operands)
-        b.bounds = [
-            b.cast(b.reshaped(next(remaining), ()), ElementType.S32)
-            if bound < 0
-            else b.index(bound)
-            for bound in kernel.grid
-        ]
-        self._scalars = [self._whole(each, next(remaining)) for each in kernel.scalars]
-        self._arrays = [self._array(*each, False) for each in zip(kernel.windows, inputs)]
-        aliases = {
-            (each.output_index or (0,))[0]: each.number - kernel.first_input
-            for each in call["output_to_operand_aliasing"]
-        }
-        for at, shape in enumerate(self._shapes):
-            window = kernel.windows[len(inputs) + at]
-            if at in aliases:
-                self._arrays.append(self._aliased(window, aliases[at], operands))
-            else:
-                self._arrays.append(self._fresh(window, shape))
+        given = iter(operands)
+        bounds = (b.reshaped(next(given), ()) if each < 0 else each for each in kernel.grid)
+        b.bounds = [b.cast(b.index(each), ElementType.S32) for each in bounds]
+        self._scalars = [self._array(next(given), Window(each)) for each in kernel.scalars]
         self._scratch = [b.allocate(self._names[each], each.type) for each in kernel.scratch]
+
+        aliases = call["output_to_operand_aliasing"]
+        origins = {(each.output_index or (0,))[0]: each.number for each in aliases}
+        reads, writes = kernel.windows[: len(inputs)], kernel.windows[len(inputs) :]
+        arrays: dict[Value, Ref] = {}
+        for at, (window, shape) in enumerate(zip(writes, self._shapes)):
+            number = origins.get(at)
+            if number is None:
+                arrays[window.ref] = self._unwritten(window, shape)
+            elif number >= first and _is_shared(reads[number - first], window, shape):
+                read = reads[number - first]
+                arrays[window.ref] = arrays[read.ref] = self._array(operands[number], read, window)
+            else:
+                arrays[window.ref] = self._array(operands[number], window)
+        for window, x in zip(reads, inputs):
+            arrays[window.ref] = arrays.get(window.ref) or self._array(x, window)
+        self._inputs, self._outputs = (
+            [Blocks(b, self._names[x.ref], x, arrays[x.ref], group is writes) for x in group]
+            for group in (reads, writes)
+        )
 
     def run(self) -> list[Instruction]:
         b = self._b
@@ -93,12 +97,11 @@ class _Grid:
         for check in b.afterwards:
             check()
         results = []
-        outputs = self._arrays[len(self._arrays) - len(self._shapes) :]
-        for array, shape in zip(outputs, self._shapes):
-            x = array.result() if isinstance(array, Blocks) else array.read(b)
-            ref = array.ref if isinstance(array, Blocks) else array
-            if ref.source.buffer.may_be_unwritten:
-                b.checks.look_for(filling(ref.element, b.fill), x)
+        for output, shape in zip(self._outputs, self._shapes):
+            output.write_back()
+            x = output.array.read(b)
+            if output.array.source.buffer.may_be_unwritten:
+                b.checks.look_for(filling(output.array.element, b.fill), x)
             results.append(same_bits(b, b.reshaped(x, shape.dimensions), shape.element_type))
         return results
 
@@ -109,39 +112,26 @@ class _Grid:
             count(b, b.flow(function), lambda at: self._loop([*point, at]), span, GRID)
             return
         b.checks.reach(point)
-        for each in self._arrays:
-            if isinstance(each, Blocks):
-                each.advance([*point, *self._scalars])
-        refs = (each.ref if isinstance(each, Blocks) else each for each in self._arrays)
+        for each in (*self._outputs, *self._inputs):  # an input may read what an output has left
+            each.advance([*point, *self._scalars])
+        refs = (each.ref for each in (*self._inputs, *self._outputs))
         b.run(function.regions[0], [*point, *self._scalars, *refs, *self._scratch])
 
-    def _whole(self, ref: Value, x: Instruction) -> Ref:
-        b = self._b
-        x = b.reshaped(same_bits(b, x, ref.type.element), ref.type.dimensions)
-        return Ref.whole(Buffer(self._names[ref], b.variable(x)), ref.type.element)
+    def _array(self, x: Instruction, *windows: Window) -> Ref:
+        cuts = (each for each in windows if is_cut(each, x.shape.dimensions))
+        return array_ref(self._b, self._names[windows[0].ref], x, windows[0].ref.type, *cuts)
 
-    def _array(self, window: Window, x: Instruction, is_output: bool) -> Ref | Blocks:
-        ref = window.ref
-        if window.index_map is None or not ref.type.dimensions:
-            return self._whole(ref, x)
-        x = same_bits(self._b, x, ref.type.element)
-        return Blocks(self._b, self._names[ref], window, window.index_map, x, is_output)
-
-    def _fresh(self, window: Window, shape: Shape) -> Ref | Blocks:
+    def _unwritten(self, window: Window, shape: Shape) -> Ref:
         b, type_ = self._b, window.ref.type
-        if window.index_map is None or not type_.dimensions:
+        if not is_cut(window, shape.dimensions):
             return b.allocate(self._names[window.ref], type_)
-        fill = filling(type_.element, b.fill)
-        return self._array(window, b.full(Shape.array(type_.element, shape.dimensions), fill), True)  # type: ignore[arg-type]
+        fill: Any = filling(type_.element, b.fill)
+        return self._array(b.full(Shape.array(type_.element, shape.dimensions), fill), window)
 
-    def _aliased(self, window: Window, at: int, operands: Sequence[Instruction]) -> Ref | Blocks:
-        """An input and an output are one ref unless either is cut into blocks."""
-        given = self._arrays[at] if at >= 0 else self._scalars[at]
-        ref = given.ref if isinstance(given, Blocks) else given
-        array = operands[self._kernel.first_input + at]
-        if (
-            ref.dimensions == window.ref.type.dimensions
-            and window.ref.type.size == array.shape.size
-        ):
-            return ref
-        return self._array(window, array, True)
+
+def _is_shared(read: Window, written: Window, shape: Shape) -> bool:
+    """Whether an input sees what its output is given. Not if only one is held whole on the core."""
+    first, second = (
+        not (is_cut(each, shape.dimensions) or each.ref.type.is_far) for each in (read, written)
+    )
+    return first == second

@@ -89,6 +89,10 @@ class Ref:
     def dimensions(self) -> tuple[Index, ...]:
         return tuple(self.sizes[axis] for axis in self.axes)
 
+    @property
+    def fixed_dimensions(self) -> tuple[int, ...]:
+        return _fixed(self.dimensions)
+
     def part(self, b: Writer, offsets: Sequence[Index], sizes: Sequence[Index]) -> Ref:
         new_starts, new_sizes = list(self.starts), list(self.sizes)
         for axis, offset, size in zip(self.axes, offsets, sizes, strict=True):
@@ -132,7 +136,20 @@ class Ref:
 
     def read(self, b: Writer) -> Instruction:
         value = self.source.read(b, self.starts, _fixed(self.sizes))
-        return b.reshaped(value, _fixed(self.dimensions))
+        return b.reshaped(value, self.fixed_dimensions)
+
+    def read_overhanging(self, b: Writer, fill: Array) -> Instruction:
+        """With `fill` for what lies outside its source."""
+        sizes, limits = _fixed(self.sizes), self.source.dimensions
+        held = list(map(min, sizes, limits))
+        firsts = [b.clamp(0, b.index(x), n - size) for x, n, size in zip(self.starts, limits, held)]
+        x = self.source.read(b, firsts, held)
+        for axis, (start, first, size) in enumerate(zip(self.starts, firsts, sizes)):
+            edges = [(size, size, 0) if at == axis else (0, 0, 0) for at in range(len(sizes))]
+            offsets = _replaced([0] * len(sizes), axis, b.add(b.subtract(start, first), size))
+            kept = _fixed(_replaced(x.shape.dimensions, axis, size))
+            x = box(b, b.pad(x, b.constant(fill), padding=edges), offsets, kept)
+        return b.reshaped(x, self.fixed_dimensions)
 
     def write(self, b: Writer, value: Instruction) -> None:
         self.source.write(b, self.starts, b.reshaped(value, _fixed(self.sizes)))
@@ -186,7 +203,7 @@ class _Padded(_Reshaped):
 
     def write(self, b: Writer, starts: Sequence[Index], value: Instruction) -> None:
         updated = with_box(b, self._all(b), starts, value)
-        self.inner.write(b, box(b, updated, [0] * len(starts), _fixed(self.inner.dimensions)))
+        self.inner.write(b, box(b, updated, [0] * len(starts), self.inner.fixed_dimensions))
 
     def _all(self, b: Writer) -> Instruction:
         x = self.inner.read(b)

@@ -10,7 +10,9 @@ from hlokit.custom_calls.mosaic.code import Operation
 from hlokit.custom_calls.mosaic.refs import USUAL_FILL, Ref, filling
 from hlokit.custom_calls.mosaic.scalars import Index, known
 from hlokit.custom_calls.mosaic.translator import Translator, rule
+from hlokit.custom_calls.mosaic.writer import Variable
 from hlokit.ir.instruction import Instruction
+from hlokit.ir.shape import Shape
 
 
 def is_inside(b: Translator, ref: Ref, limits: Sequence[int] = ()) -> Instruction:
@@ -117,12 +119,15 @@ def _load(b: Translator, op: Operation, ref: Ref, *indices: Instruction) -> Inst
     sizes = _with_rank(op.type.dimensions, len(indices))
     strides = op.attributes.get("strides") or [1] * len(sizes)
     span = _span(b, ref, indices, sizes, strides)
-    require_inside(b, span, "a load of")
-    if not span.can_fit:
-        return b.full(op.type.shape)
     if ref.source.buffer.may_be_unwritten:
         b.doubt(op.results[0])
-    x = span.read(b)
+    if b.checks_bounds or not all(each.can_fit for each in span.layers()[1:]):
+        require_inside(b, span, "a load of")
+        if not span.can_fit:
+            return b.full(op.type.shape)
+        x = span.read(b)
+    else:
+        x = _read_anywhere(b, op, span)
     if x.shape.dimensions != sizes:
         x = b.slice(x, slice=[(0, n, step or 1) for n, step in zip(x.shape.dimensions, strides)])
     if x.shape.dimensions != sizes:  # a stride of 0 repeats
@@ -149,6 +154,23 @@ def _store(b: Translator, op: Operation, x: Instruction, ref: Ref, *rest: Instru
     if op.attributes.get("add"):
         x = b.add(span.read(b), x)
     span.write(b, x if mask is None else b.select(mask, x, span.read(b)))
+
+
+def _read_anywhere(b: Translator, op: Operation, span: Ref) -> Instruction:
+    """A kernel that turns the chip's checks off may read past an end, where nothing was written."""
+    for outer in span.layers()[1:2]:
+        require_inside(b, outer, "a load of")
+    if known(inside := is_inside(b, span)):
+        return span.read(b)
+    b.doubt(op.results[0])
+    loaded = Variable(Shape.array(span.element, span.fixed_dimensions), b.scope)
+    fill = filling(span.element, b.fill)
+    b.when(
+        inside,
+        lambda: b.set(loaded, span.read(b)),
+        lambda: b.set(loaded, span.read_overhanging(b, fill)),
+    )
+    return b.get(loaded)
 
 
 def _with_rank(sizes: tuple[int, ...], rank: int) -> tuple[int, ...]:
