@@ -153,9 +153,7 @@ class Rounding:
         judged = list(map(_without_runs, outputs, theirs))
         differing = [at for at, each in enumerate(judged) if each.mismatches and self._step]
         spreads = {at: self._spread(at, ours[at], theirs[at]) for at in differing}
-        # Where many digits are lost, it takes more runs to tell whether any are left.
-        lost = sum(spread.lost * judged[at].size for at, spread in spreads.items())
-        self._explain(spreads, _QUIET_RUNS if 5 * lost > sum(x.size for x in judged) else 1)
+        self._explain(spreads, sum(each.size for each in judged))
         for at, spread in spreads.items():
             if (wrong := spread.wrong()).size:
                 first = worst_at(ours[at], theirs[at], wrong[0])
@@ -168,17 +166,22 @@ class Rounding:
             return Comparison(tuple(judged), unchecked="rounding leaves it no right digit")
         return Comparison(tuple(judged))
 
-    def _explain(self, spreads: dict[int, Spread], least_runs: int) -> None:
+    def _explain(self, spreads: dict[int, Spread], size: int) -> None:
         """Takes runs until every difference is explained, or more of them are unlikely to help."""
         pending = dict(spreads)
         for only_sums in (True, False):
             left, idle = math.inf, 0
             for sample, louder in self._samples(only_sums) if pending else ():
-                for at, spread in list(pending.items()):
+                for at, spread in pending.items():
                     spread.add(sample[at], louder)
-                    if spread.runs >= least_runs and spread.is_settled():
-                        del pending[at]
                 del sample
+                # Where many digits are lost, it takes more runs to tell whether any are left.
+                is_noisy = 5 * sum(max(x.lost(), x.lost(-1)) for x in spreads.values()) > size
+                pending = {
+                    at: spread
+                    for at, spread in pending.items()
+                    if (is_noisy and spread.runs < _QUIET_RUNS) or not spread.is_settled()
+                }
                 count = sum(each.suspects.size for each in pending.values())
                 is_progress = count < left * (0.4 if only_sums else 0.75)
                 left, idle = (count, 0) if is_progress else (left, idle + 1)

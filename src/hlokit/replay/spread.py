@@ -39,13 +39,16 @@ class Spread:
         self._furthest = np.zeros(size, np.abs(self._errors[0]).dtype)
         self._suspects: Array | None = None
         self._is_seen = np.zeros(size, bool)
-        gaps, sizes = np.abs(self._errors[0]), magnitude(self._expected[self._watched])
-        self.lost = np.count_nonzero(2 * gaps > sizes) / (gaps.size or 1)  # they share no digit
         self.late = 0  # how many elements were explained only by a jump
 
     @property
     def runs(self) -> int:
         return len(self._errors) - 1
+
+    def lost(self, run: int = 0) -> float:
+        """How many elements keep no digit: between the two sides, or else in that run."""
+        gaps, sizes = np.abs(self._errors[run]), magnitude(self._expected[self._watched])
+        return np.count_nonzero(2 * gaps > sizes) * self._expected.size / (gaps.size or 1)
 
     def add(self, sample: Array, louder: float = 1) -> None:
         """Takes in a run whose errors were `louder` than usual by this factor."""
@@ -93,7 +96,8 @@ class Spread:
         """
         own, runs = self._own(places), max(self.runs, 1)
         luck = min(self._furthest.size ** (1 / runs), self._most_luck)
-        if self.lost > _CHAOTIC:  # louder errors then move nothing further than real ones do
+        # In chaos, louder errors move nothing further than real ones do.
+        if self.lost() > _CHAOTIC * self._expected.size:
             luck = max(luck, _CHAOTIC_LUCK)
         if not (self._step and places.size and (mean := self._furthest.mean())):
             return own
@@ -141,7 +145,7 @@ class Spread:
     def is_scattered(self) -> bool:
         """Whether it is chaos that leaves no digit. Where a sum cancels instead, both sides are
         noise about zero, far less of it than in the louder runs, and so were still checked."""
-        if self.lost < 0.5:
+        if 2 * self.lost() < self._expected.size:
             return True
         errors, _, noise = self._normalized()
         if not (noise.size and self.runs):
