@@ -12,6 +12,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from hlokit.reports import Report
+
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = (
     "hlokit",
@@ -22,12 +24,34 @@ PACKAGES = (
     "hlokit.testing",
     "hlokit.tables",
 )
+FIRST = (
+    "hlokit.jax.capture",
+    "hlokit.load",
+    "hlokit.save",
+    "hlokit.run",
+    "hlokit.replay_snapshot",
+    "hlokit.debug.find_nonfinite",
+    "hlokit.debug.precision",
+    "hlokit.debug.bisect",
+    "hlokit.inspection.stats",
+    "hlokit.inspection.memory",
+)
 INTRODUCTION = """\
 # API reference
 
-This page lists every public name. `python3 dev.py docs` generates it from the docstrings, so make
-changes there. The other pages of the manual explain how the names are used together.
+This page lists every public name. It starts with the ten that most people need. Each package then
+has its functions, and after those its classes. The types of attributes' values come last.
+`python3 dev.py docs` generates the page from the docstrings, so make changes there.
+
+A function that takes a module also takes a snapshot, a path, or JAX's `Lowered`, `Compiled` or
+`Exported`. Passes edit in place, so they take only a module or a snapshot.
+
+A report's `str()` is what its command prints, and a notebook shows its tables and plots.
+`to_json(top=0)` is what `--json` prints, and `to_text(top=None, *, width=None, color=False)` is its
+text for a terminal. `top` is the number of rows in each ranking, or 0 for all.
 """
+START, RECORDS = "Start here", "Values of attributes"
+RECORD_MODULES = ("attributes", "devices", "metadata", "sharding")
 
 
 def notes(source):
@@ -79,11 +103,12 @@ def members(cls, public):
     """The title and docstring of each field, method and property, but for a public base's."""
     seen = set()
     for base in own_classes(cls):
-        if base is not cls and base in public:
+        if base is Report or (base is not cls and base in public):
             break
         if not issubclass(base, enum.Enum):
             fields = notes(inspect.getsource(base)).items()
             yield from ((name, note) for name, note in fields if not name.startswith("_"))
+            seen.update(name for name, _ in fields)  # a field's default may be a function
         for name, member in vars(base).items():
             if name.startswith("_") or name in seen:
                 continue
@@ -107,7 +132,19 @@ def class_summary(cls, public):
         lines.append(f"`{cls.__name__}{signature(made, is_method=True)}`")
     if bases := [each for each in own_classes(cls)[1:] if each in public]:
         lines.append(f"Derives from `{bases[0].__name__}`.")
+    if issubclass(cls, Report):
+        lines.append("It is a [report](#api-reference).")
     return lines
+
+
+def position(package, name, value):
+    """The heading that a name stands under, and a key that sorts it into its place."""
+    title = f"{package.__name__}.{name}"
+    if title in FIRST:
+        return START, (-1, FIRST.index(title))
+    if getattr(value, "__module__", "").removeprefix("hlokit.ir.") in RECORD_MODULES:
+        return RECORDS, (len(PACKAGES), name)
+    return package.__name__, (PACKAGES.index(package.__name__), not name.islower(), name)
 
 
 def reference():
@@ -117,12 +154,12 @@ def reference():
     public = [value for _, _, value in exports if inspect.isclass(value)]
     paragraphs, undocumented, heading = [INTRODUCTION.rstrip()], [], None
     titles = {}
-    for package, name, value in sorted(exports, key=lambda it: (packages.index(it[0]), it[1])):
+    for package, name, value in sorted(exports, key=lambda it: position(*it)[1]):
         if inspect.ismodule(value):
             continue
-        if heading is not package:
-            heading = package
-            paragraphs.append(f"## {package.__name__}")
+        if heading != (own := position(package, name, value)[0]):
+            heading = own
+            paragraphs.append(f"## {heading}")
         title = f"{package.__name__}.{name}"
         summary, parts = [], []
         if (first := titles.setdefault((name, id(value)), title)) != title:

@@ -1,4 +1,4 @@
-"""A JAX program with a bug, for docs/debugging.md: late in the scan, a NaN appears."""
+"""A JAX program with a bug, for docs/nans.md: late in the scan, a NaN appears."""
 
 import jax
 import jax.numpy as jnp

@@ -8,8 +8,10 @@ import runpy
 import subprocess
 import sys
 
+import click
 import pytest
 
+from hlokit.cli.main import main as hlo
 from support import doc_examples
 from support.doc_examples import ROOT, SKIPPED
 
@@ -79,3 +81,18 @@ def test_api_reference():
     text, undocumented = runpy.run_path(ROOT / "docs" / "update.py")["reference"]()
     assert not undocumented
     assert text == (ROOT / "docs" / "api.md").read_text("utf-8"), "run python3 dev.py docs"
+
+
+def test_the_api_reference_starts_with_what_most_people_need():
+    update = runpy.run_path(ROOT / "docs" / "update.py")
+    titles = re.findall(r"^### (.*)", update["reference"]()[0], re.M)
+    assert tuple(titles[:10]) == update["FIRST"]
+    assert titles.index("hlokit.tables.inline_mlir") < titles.index("hlokit.Alias")
+
+
+def test_the_readme_leads_to_every_page_and_command():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in readme] == []
+    commands = hlo.list_commands(click.Context(hlo))
+    assert commands
+    assert [name for name in commands if f"hlo {name}" not in readme] == []

@@ -1,4 +1,4 @@
-"""docs/debugging.md finds a NaN in an optimized module. The one from before gives the same line."""
+"""docs/nans.md finds a NaN in an optimized module. The one from before gives the same line."""
 
 import os
 import subprocess

@@ -2,8 +2,18 @@
 
     python -P tests/support/doc_examples.py [--update] PAGE
 
-A page gets a process of its own, since examples register passes and custom calls.
-docs/contributing.md describes the kinds of block and their marks.
+A page gets a process of its own, since examples register passes and custom calls. It runs from top
+to bottom in one namespace, in an empty folder with a copy of `examples/`.
+
+A `python` block is run. In `pycon` and `console` blocks, each `>>>` statement or `$` command is
+run, and must print the lines below it, apart from durations, the sign of a NaN and the last digits
+of floats. Other blocks, such as `sh`, are left alone. Marks on the fence's line change that:
+
+    file=NAME       saves the block as that file; name it in the text too, as marks are not shown
+    fails           the last command must exit with 1, and not with 0
+    needs=PACKAGE   skips the block if the package is missing
+    jaxlib=VERSION  runs with any jaxlib, but compares the output only with this one
+    varies          does not compare the output; to regenerate it, delete it first
 """
 
 import contextlib

@@ -222,5 +222,6 @@ def test_layout_mismatch(text):
 def test_the_manual_lists_the_labels_that_are_tested():
     tested = {case[0] for case in (*shape_rule_cases(), *BROKEN, *EDITS)} - {"ok", "stated"}
     manual = (Path(__file__).parents[2] / "docs/verifier.md").read_text()
-    listed = set(re.findall(r"^\| `([a-z-]+)` \|", manual.partition("## Rules")[2], re.M))
+    cells = re.findall(r"^\| (`.*?) \|", manual.partition("## Rules")[2], re.M)
+    listed = set(re.findall(r"`(.*?)`", " ".join(cells)))
     assert listed == tested | {"mixed-precision", "layout-mismatch"}

@@ -27,7 +27,9 @@ def fake_arguments(module: Source, seed: int = 0) -> tuple[Value, ...]:
     """Makes random arguments that suit the way in which the module uses them.
 
     Indices are in range, initial values of reductions are identities, sort keys have no ties,
-    values under a root or logarithm are positive, and weights are scaled by their fan-in.
+    and weights are scaled by their fan-in. Divisors and the operands of roots, logarithms and
+    powers lie from 0.5 to 1.5. Other floats lie from -1 to 1, and integers from 0 to 9. Arrays
+    other than sort keys repeat after 1,048,573 elements.
     """
     return fake_device_arguments(as_module(module), seed)[0]
 

@@ -56,7 +56,12 @@ class Builder:
 
         Attributes have the names that HLO text gives them. Give `shape` where the operands do not
         tell it: as a `Shape`, as `"f32[2,3]"`, or as sizes alone. Give `element_type` where only
-        that is open, as for `convert`.
+        that is open, as for `convert`. `metadata` is another instruction's, or a dict.
+
+        Dimensions are `[1, 0]`, or `0` for one; `slice` is `[(start, limit, stride)]`; `padding` is
+        `[(low, high, interior)]`; `replica_groups` is `[[0, 1], [2, 3]]`. `window` has a size or a
+        dict of `WindowDimension`'s fields for each dimension. `dim_labels` is a
+        `ConvolutionDimensions`, and a callee is a `Computation` or its `Builder`.
         """
         if opcode not in OPS:
             raise EditError(f"there is no opcode '{opcode}'{suggestion(opcode, OPS)}")

@@ -55,7 +55,17 @@ def from_proto(data: bytes, *, legacy: bool = False, lenient: bool = False) -> M
 
 
 def to_proto(module: Source) -> bytes:
-    """A serialized HloModuleProto. An instruction whose name an earlier one has gets a suffix."""
+    """A serialized HloModuleProto. Any proto that hlokit writes keeps all of a module but this:
+
+    - A repeated name gets a suffix, ids are numbered afresh, and payloads are written in place.
+    - Unknown fields are dropped from literals, and with a warning from text protos and JSON. An
+      unknown attribute from text is an error. `lenient` carries an unknown op that calls nothing.
+    - A buffer assignment needs an HloProto or a snapshot, and goes with any edit of the graph.
+    - `replica_count` and `num_partitions` become a device assignment, if there is none.
+    - `allow_spmd_sharding_propagation_to_*`, `alias_passthrough_params` and a collective's `mode`
+      have no field. XLA writes topk's `is_stable=false` as unset, which loads as stable.
+    - Text protos and JSON lose the sign and payload of a NaN in f32, f64 and complex, and warn.
+    """
     return _encoded(as_module(module), {})
 
 

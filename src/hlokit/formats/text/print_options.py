@@ -10,29 +10,30 @@ from typing import Any, Literal
 class PrintOptions:
     """XLA's options for printing. Like XLA's, the defaults leave large constants out."""
 
-    print_large_constants: bool = False
-    print_only_essential_constants: bool = False
+    print_large_constants: bool = False  # those of over ten elements, and tuples
+    print_only_essential_constants: bool = False  # integers, and arrays of all 0 or all 1
     print_metadata: bool = True
     print_backend_config: bool = True
     print_infeed_outfeed_config: bool = True
-    print_extra_attributes: bool = True
+    print_extra_attributes: bool = True  # each op's own
     print_control_dependencies: bool = True
-    print_full_replica_group_list: bool = False
+    print_full_replica_group_list: bool = False  # iota and mesh groups as lists
     print_subcomputation_mode: Literal["off", "name_only", "full_bodies"] = "name_only"
+    """Or "off", or "full_bodies" for callees inside their callers."""
     print_result_shape: bool = True
     print_operand_shape: bool = False
     print_program_shape: bool = True
     include_layout_in_shapes: bool = True
     print_operand_names: bool = True
-    print_operand_index_annotation_interval: int = 5
-    compact_operands: bool = False
+    print_operand_index_annotation_interval: int = 5  # of `/*index=N*/`; 0 for never
+    compact_operands: bool = False  # only the first four
     print_percent: bool = True
-    print_ids: bool = True
-    canonicalize_instruction_names: bool = False
-    canonicalize_computations: bool = False
-    syntax_sugar_async_ops: bool = True
-    is_in_nested_computation: bool = False
-    indent_amount: int = 0
+    print_ids: bool = True  # the `.N` of names
+    canonicalize_instruction_names: bool = False  # `tmp_0`, `tmp_1` and so on
+    canonicalize_computations: bool = False  # as listed, not depth first from the entry
+    syntax_sugar_async_ops: bool = True  # `add-start` for an `async-start` of one `add`
+    is_in_nested_computation: bool = False  # computations have no names
+    indent_amount: int = 0  # levels of two spaces
 
     @staticmethod
     def short_parsable() -> PrintOptions:
