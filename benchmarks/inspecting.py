@@ -1,8 +1,8 @@
-"""`stats`, `memory`, `view` and `diff` on a large dump, over the time to load it.
+"""`stats`, `memory`, `lint`, `view` and `diff` on a large dump, over the time to load it.
 
     python benchmarks/inspecting.py hlo_mixtral_8x7b_bf16_2x8.hlo
 
-`stats` and `memory` may take 3 times as long. `view` and `diff` may take 10 times. Against a
+The first three may take 3 times as long. `view` and `diff` may take 10 times. Against a
 renamed and reordered copy with five edits, `diff` must find those five and nothing else.
 """
 
@@ -16,12 +16,12 @@ from pathlib import Path
 from measure import race, show
 
 import hlokit
-from hlokit.inspection import diff, memory, stats, view
+from hlokit.inspection import diff, lint, memory, stats, view
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.edits import disguised, edit_five
 
-LIMITS = {"stats": 3, "memory": 3, "view": 10, "diff": 10}
+LIMITS = {"stats": 3, "memory": 3, "lint": 3, "view": 10, "diff": 10}
 
 
 def main() -> int:
@@ -40,6 +40,7 @@ def main() -> int:
         lambda: hlokit.load(given.dump),
         lambda: stats(module),
         lambda: memory(module).to_svg(),
+        lambda: lint(module),
         lambda: view(module),
         lambda: diff(module, copy),
     )

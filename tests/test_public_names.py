@@ -39,6 +39,7 @@ PUBLIC = {
         Collective Collectives collectives Drawing ListedCompilation ListedProgram list_programs
         Programs Verdict Verdicts verify_files
         MeasuredCost MeasuredStats KernelMemory show_kernels
+        LeastStats Lint LintCost LintFinding lint
     """,
     "hlokit.jax": """
         NaNError capture transform watch
@@ -53,7 +54,7 @@ PUBLIC = {
         TEST_PASSES inline_mlir inline_saved_model run_test_pass
     """,
     "hlokit.testing": """
-        HloVerifiedTestBase VerifiedModules filecheck
+        HloVerifiedTestBase VerifiedModules assert_lint_free filecheck
     """,
 }
 

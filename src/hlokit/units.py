@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable
+
+_SIZE = re.compile(r"(\d{1,30}(?:\.\d+)?) *([kmgt]?)(?:i?b)?", re.I)
 
 
 def format_bytes(count: float) -> str:
@@ -12,6 +15,12 @@ def format_bytes(count: float) -> str:
             return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
         count /= 1024
     return f"{count:.1f} PiB"
+
+
+def read_bytes(text: str) -> int | None:
+    """Of a size such as "512M" or "1.5 GiB". Each prefix is a power of 1024."""
+    match = _SIZE.fullmatch(text)
+    return match and int(float(match[1]) * 1024 ** " kmgt".index(match[2].lower() or " "))
 
 
 def format_seconds(seconds: float) -> str:

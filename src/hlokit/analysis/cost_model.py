@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, TypeVar
 
 from hlokit.analysis.async_fusions import repeated_collectives
+from hlokit.analysis.chips import Chip
 from hlokit.analysis.costs import bytes_exchanged, bytes_moved, data_bytes, only_marks
 from hlokit.analysis.executions import Executions
 from hlokit.analysis.platforms import CPU, optimized_for
@@ -56,12 +57,18 @@ ACCELERATOR = Speeds(4e14, 3e13, 4e12, 2e12, 2e11)
 PROCESSOR = Speeds(5e11, 1e11, 1e10, 5e10, 2e10)
 
 
+def speeds_of(chip: Chip) -> Speeds:
+    known = {"bytes_moved": chip.bandwidth, "bytes_exchanged": chip.link}
+    return ACCELERATOR._replace(product_flops=chip.product_flops["bf16"], **known)
+
+
 class CostModel:
     """A step, such as a fusion, takes the longer of the times for its work and for its bytes."""
 
     def __init__(self, module: Module, speeds: Speeds | None = None) -> None:
         self.module = module
         speeds = speeds or (PROCESSOR if optimized_for(module) is CPU else ACCELERATOR)
+        self.speeds = speeds
         ticks = (round(TICKS / each) for each in speeds)
         self._product, self._other, self._transcendental, self._moved, self._sent = ticks
         self._totals: dict[Computation, Work] = {}
@@ -69,7 +76,7 @@ class CostModel:
         self.once: dict[Instruction, Work] = {}  # a caller's includes what it calls
         self.unknown: set[Instruction] = set()  # those whose FLOPs are not known
         self._own: dict[Instruction, Work] = {}  # of callers, without what they call
-        self._expansions = SharedExpansions()
+        self.expansions = SharedExpansions()
         order = module.reachable()
         self.in_memory = {module.entry}  # the computations whose instructions are steps
         for computation in reversed(order):
@@ -111,6 +118,16 @@ class CostModel:
                     for visit in (visit for visit in visits if visit.runs):
                         parts[key(visit, each)].append((visit.runs, *_times(visit.weight, work)))
         return {found: tuple(map(sum, zip(*rows))) for found, rows in parts.items()}
+
+    def author(self, visit: Visit, step: Instruction) -> tuple[Visit, Instruction]:
+        """Whose metadata says where it is from. A fusion's own is often that of its last cast."""
+        if step.opcode != "fusion" or step in self.executions.incomplete:
+            return visit, step
+        inner, once = visit.inner[step, step["calls"]], self.once
+        parts = [each for each in reversed(step["calls"].instructions) if each.metadata]
+        heaviest = max(parts, key=lambda each: once[each][0], default=None)
+        is_better = heaviest and (once[heaviest][0] or not step.metadata)
+        return (inner, heaviest) if heaviest and is_better else (visit, step)
 
     def _ticks(self, computation: Computation) -> int:
         return self._totals[computation][3]
@@ -201,7 +218,7 @@ class CostModel:
             self.unknown.add(call)
             return _NONE
         with contextlib.suppress(HloError):
-            if (expansion := self._expansions.of(call)) and self._is_countable(expansion):
+            if (expansion := self.expansions.of(call)) and self._is_countable(expansion):
                 return self._totals[expansion]
         with contextlib.suppress(HloError), checking(call):
             if flops := target_of(call).flops:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Callable, Collection
 
 from hlokit.custom_calls.functions import checking
 from hlokit.custom_calls.targets import target_of
@@ -12,6 +13,8 @@ from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.layout import byte_size
 from hlokit.ir.shape import Shape
+
+_DEEPEST = 8  # fusions within fusions
 
 
 @functools.lru_cache(maxsize=8192)
@@ -27,28 +30,28 @@ def data_bytes(*instructions: Instruction) -> int:
     return total
 
 
-def bytes_moved(instruction: Instruction) -> int:
+def bytes_moved(instruction: Instruction, size: Callable[..., int] = data_bytes) -> int:
     """What it reads and writes. Slices touch only their part, and updates are made in place."""
     op, operands = instruction.op, instruction._operands
     if op.elementwise:
-        return data_bytes(instruction, *operands)
+        return size(instruction, *operands)
     if op.free or only_marks(instruction):
         return 0
     if op.updates and op.calls:  # each update is read, combined with an element and written
         indices, *updates = operands[len(operands) // 2 :]
-        return data_bytes(indices) + 3 * data_bytes(*updates)
+        return size(indices) + 3 * size(*updates)
     if op.updates:
-        return data_bytes(operands[1], *operands[1:])
+        return min(size(instruction), size(operands[1])) + size(*operands[1:])
     if op.opcode == "fusion":
-        return _fusion_bytes(instruction["calls"])
+        return _fusion_bytes(instruction["calls"], size)
     if op.opcode == "custom-call" and (stated := target_of(instruction).bytes_moved):
         with contextlib.suppress(HloError), checking(instruction):
             return stated(instruction)
     if op.reads_part:
-        return data_bytes(instruction, instruction, *operands[1:])
+        return size(instruction, instruction, *operands[1:])
     if op.starts and op.starts.result:
-        return data_bytes(instruction)  # which holds the operands too
-    return data_bytes(instruction, *operands)
+        return size(instruction)  # which holds the operands too
+    return size(instruction, *operands)
 
 
 def only_marks(instruction: Instruction) -> bool:
@@ -70,20 +73,41 @@ def beneath_bitcasts(instruction: Instruction) -> Instruction:
     return instruction
 
 
-def _fusion_bytes(fused: Computation) -> int:
+def _fusion_bytes(fused: Computation, size: Callable[..., int]) -> int:
     """Only its parameters and results touch memory."""
     outputs = list(map(beneath_bitcasts, results(fused)))
     updates = {each for each in outputs if each.opcode == "dynamic-update-slice"}
-    read = dict.fromkeys(fused.parameters, 0)
-    for user in fused.instructions:
-        for position, operand in enumerate(user.operands if user.opcode != "bitcast" else ()):
-            source = beneath_bitcasts(operand)
-            if source in read and not (position == 0 and user in updates):
-                is_part = position == 0 and user.op.reads_part
-                read[source] += data_bytes(user if is_part else source)
-    written = data_bytes(*(each.operands[1] if each in updates else each for each in outputs))
-    read.update((each, data_bytes(each)) for each in outputs if each in read)
-    return written + sum(min(count, data_bytes(each)) for each, count in read.items())
+    written = sum(min(size(e), size(e.operands[1] if e in updates else e)) for e in outputs)
+    return written + sum(
+        size(each) * count // each.shape.size if count < each.shape.size else size(each)
+        for each, count in _elements_read(fused, updates).items()
+    )
+
+
+def _elements_read(
+    fused: Computation, in_place: Collection[Instruction] = (), depth: int = 0
+) -> dict[Instruction, int]:
+    """Of each parameter. What leads to a slice is computed only for that slice."""
+    needed, found = {fused.root: fused.root.shape.size}, {}
+    for user in reversed(fused.instructions):
+        op, whole = user.op, user.shape.size
+        count = min(needed.get(user, whole), whole)
+        if op.opcode == "parameter":
+            found[user] = count if user in needed else 0
+            continue
+        counts = [each.shape.size for each in user._operands]
+        if op.opcode == "fusion" and depth < _DEEPEST:  # as a TPU nests them
+            inner = _elements_read(user["calls"], depth=depth + 1)
+            counts = [inner[each] for each in user["calls"].parameters]
+        elif user in in_place:
+            counts[0] = 0
+        elif op.reads_part:
+            counts[0] = count
+        elif op.elementwise or op.moves or op.shares_buffer:
+            counts = [count if each == whole else each for each in counts]
+        for operand, more in zip(user._operands, counts):
+            needed[operand] = needed.get(operand, 0) + more
+    return found
 
 
 def bytes_exchanged(collective: Instruction) -> int:

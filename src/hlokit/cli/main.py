@@ -12,7 +12,7 @@ from hlokit.errors import suggestion
 
 _SUBCOMMANDS = (
     *("run", "print", "convert", "verify", "opt", "extract", "reduce", "bisect", "precision"),
-    *("ls", "diff", "stats", "memory", "collectives", "view", "compile", "inline-tables"),
+    *("ls", "diff", "stats", "memory", "collectives", "lint", "view", "compile", "inline-tables"),
 )
 
 

@@ -22,6 +22,7 @@ from hlokit.inspection.memory_use.usage import memory
 )
 @click.option("--at", metavar="STEP", help="A step's number or instruction, instead of the peak.")
 @click.option("--space", type=int, metavar="N", help="The memory space S(N), not the main memory.")
+@click.option("--chip", metavar="NAME", help="Say whether it fits this chip, such as h100.")
 @click.option("-o", "--output", metavar="FILE.svg", help="Also draw the plot as SVG.")
 @printing_options
 @reading_options

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import re
 import runpy
 from collections.abc import Callable
 from typing import Any
@@ -19,18 +18,18 @@ from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Value
 from hlokit.replay.inputs import Inputs, choose_inputs, sized_for
 from hlokit.replay.running import BACKENDS, backend_named
+from hlokit.units import read_bytes
 
 BACKEND = click.Choice(BACKENDS)
 PLATFORM = click.Choice(["cpu", "gpu", "tpu"])
 COUNT = click.IntRange(min=1)
 _FILE = click.Path(exists=True, dir_okay=False)
-_SIZE = re.compile(r"(\d+(?:\.\d+)?) *([kmgt]?)(?:i?b)?", re.I)
 
 
 def _bytes(text: str) -> int:
-    if not (match := _SIZE.fullmatch(text)):
+    if (size := read_bytes(text)) is None:
         raise click.BadParameter(f"'{text}' is not a size, such as 512M or 4G")
-    return int(float(match[1]) * 1024 ** " kmgt".index(match[2].lower() or " "))
+    return size
 
 
 @dataclasses.dataclass(frozen=True)

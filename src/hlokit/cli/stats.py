@@ -22,6 +22,7 @@ from hlokit.inspection.statistics import stats
 @click.option(
     "--depth", type=click.IntRange(1), metavar="N", help="Sum by a scope's first N names."
 )
+@click.option("--chip", metavar="NAME", help="Give the least time on this chip, such as h100.")
 @printing_options
 @reading_options
 def command(file: str, reading: Reading, printing: Printing, **sums: Any) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hlokit.custom_calls.config import Config
@@ -258,6 +258,15 @@ def _flops(roles: Sequence[_Role], counts: tuple[int, int], call: Instruction) -
     return 2 * math.prod(q[:3]) * k[2] * (counts[0] * k[3] + counts[1] * v[3])
 
 
+def _unmasked(flops: Callable[[Instruction], int], call: Instruction) -> int:
+    """cuDNN skips masked blocks. Of the masks, only a plain causal one says how many."""
+    settings = settings_of(call, _SETTINGS)
+    mask = chosen(settings, "mask_type", _MASKS)
+    if "PADDING" in mask or settings.get("sliding_window_length", 0) > 0:
+        return 0
+    return flops(call) // (2 if "CAUSAL" in mask or settings.get("is_causal_mask") else 1)
+
+
 def _register() -> None:
     kinds = ("Softmax", "SoftmaxDropout", "ScaleBiasSoftmax", "ScaleBiasSoftmaxDropout")
     for suffix, expand, flops in (
@@ -265,7 +274,8 @@ def _register() -> None:
         ("Backward", _backward, functools.partial(_flops, _BACKWARD, (3, 2))),
     ):
         names = (*(kind + suffix for kind in kinds), f"Softmax{suffix}F8")
-        declare(*(f"__cudnn$fmha{n}" for n in names), expand=expand, flops=flops, platform="gpu")
+        counts = {"flops": flops, "least_flops": functools.partial(_unmasked, flops)}
+        declare(*(f"__cudnn$fmha{n}" for n in names), expand=expand, platform="gpu", **counts)
 
 
 _register()

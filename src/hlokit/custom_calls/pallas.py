@@ -35,7 +35,20 @@ def _bytes(call: Instruction) -> int:
     return bytes_of(call)
 
 
-@expands(_is_runnable, platform="tpu", users_code=True, arithmetic=_arithmetic, bytes_moved=_bytes)
+def _least_flops(call: Instruction) -> int:
+    from hlokit.custom_calls.mosaic.cost import certain_products
+
+    return certain_products(call)
+
+
+@expands(
+    _is_runnable,
+    platform="tpu",
+    users_code=True,
+    arithmetic=_arithmetic,
+    bytes_moved=_bytes,
+    least_flops=_least_flops,
+)
 def _expand(b: Expander, call: Instruction, *operands: Instruction) -> list[Instruction]:
     from hlokit.custom_calls.mosaic.grid import expand
 

@@ -45,6 +45,7 @@ class Target(NamedTuple):
     expand: Callable[..., Any] | None = None  # see `expands`
     kernel: Callable[[Instruction], Function] | None = None  # gives a function of the operands
     flops: Callable[[Instruction], int] | None = None  # for a call that cannot be expanded
+    least_flops: Callable[[Instruction], int] | None = None  # of products, if it may skip some
     arithmetic: Callable[[Instruction], Arithmetic] | None = None  # if not its expansion's
     bytes_moved: Callable[[Instruction], int] | None = None  # if not its operands' and results'
     annotation: bool = False  # it instructs the compiler, and hands on its operands

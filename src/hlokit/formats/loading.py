@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import warnings
 
+from hlokit.errors import HloError, HloWarning
 from hlokit.formats.atomic import StrPath
 from hlokit.formats.dumps.choosing import Choice
 from hlokit.formats.picking import Reading, expand
-from hlokit.formats.reading import parts_of
+from hlokit.formats.reading import parts_in, parts_of
 from hlokit.formats.sources import JaxProgram, as_snapshot
 from hlokit.ir.module import Module
 from hlokit.ir.snapshot import Snapshot
@@ -72,3 +74,16 @@ def load_snapshots(
         entries, _ = Reading(legacy, lenient, choice).runs(path)
         return [each.read(True) for each in entries]
     return [part.read(True) for file in expand([path]) for part in parts_of(file, legacy, lenient)]
+
+
+def unoptimized_twin(module: Module) -> Module | None:
+    """The dump from before optimization that lay beside its file."""
+    if not (earlier := module.source.unoptimized):
+        return None
+    try:
+        parts = parts_in(earlier.content, earlier.file, legacy=False, lenient=True)
+        return parts[0].read(False).module
+    except HloError as error:
+        note = f"this is left out: {error.message}"
+        warnings.warn(HloWarning(note, file=earlier.file), stacklevel=2)
+        return None

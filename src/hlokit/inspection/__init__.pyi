@@ -12,6 +12,11 @@ from .difference.comparing import Diff as Diff
 from .difference.comparing import diff as diff
 from .drawing.viewing import Drawing as Drawing
 from .drawing.viewing import view as view
+from .least_stats import LeastStats as LeastStats
+from .linting.findings import LintCost as LintCost
+from .linting.findings import LintFinding as LintFinding
+from .linting.report import Lint as Lint
+from .linting.running import lint as lint
 from .listing import ListedCompilation as ListedCompilation
 from .listing import ListedProgram as ListedProgram
 from .listing import Programs as Programs

@@ -22,7 +22,7 @@ from hlokit.analysis.sharding.partitioning import is_whole
 from hlokit.analysis.source_lines import file_and_line, own_line
 from hlokit.analysis.visits import Visit
 from hlokit.errors import HloError, HloWarning, shorten
-from hlokit.formats.reading import parts_in
+from hlokit.formats.loading import unoptimized_twin
 from hlokit.formats.sources import Source, as_module
 from hlokit.formats.text.sharding_printer import format_replica_groups
 from hlokit.inspection.unverified import unverified
@@ -245,15 +245,9 @@ class _Devices:
 
     @functools.cached_property
     def _stated_earlier(self) -> list[Mesh]:
-        if not (earlier := self._module.source.unoptimized):
-            return []
-        try:
-            parts = parts_in(earlier.content, earlier.file, legacy=False, lenient=True)
-            return self._fitting(parts[0].read(False).module)
-        except HloError as error:
-            note = f"the names of mesh axes cannot be read from here: {error.message}"
-            warnings.warn(HloWarning(note, file=earlier.file), stacklevel=2)
-            return []
+        earlier = self._module.source.unoptimized
+        module = earlier and b"mesh" in earlier.content and unoptimized_twin(self._module)
+        return self._fitting(module) if module else []
 
     def _fitting(self, module: Module) -> list[Mesh]:
         return [each for each in named_meshes(module) if self._fits(each, math.prod(self._counts))]

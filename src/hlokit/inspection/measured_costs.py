@@ -40,7 +40,7 @@ class MeasuredStats(Report):
     def _summed(self, key: Callable[[Visit, Instruction], Key]) -> dict[Key, MeasuredCost]:
         parts = defaultdict(list)
         for visit, each, cost in self._by_visit():
-            parts[key(*self._author(visit, each))].append(cost)
+            parts[key(*self._model.author(visit, each))].append(cost)
         return _slowest_first({k: MeasuredCost(*map(sum, zip(*v))) for k, v in parts.items()})
 
     def _by_visit(self) -> Iterator[tuple[Visit, Instruction, MeasuredCost]]:
@@ -50,16 +50,6 @@ class MeasuredStats(Report):
             weights = [visit.runs or 1 for visit in visits]
             for visit, weight in zip(visits, weights):
                 yield visit, each, MeasuredCost(*(x * (weight / sum(weights)) for x in cost))
-
-    def _author(self, visit: Visit, step: Instruction) -> tuple[Visit, Instruction]:
-        """Whose metadata says where it is from. A fusion's own is often that of its last cast."""
-        if step.opcode != "fusion":
-            return visit, step
-        inner, once = visit.inner[step, step["calls"]], self._model.once
-        parts = [each for each in reversed(step["calls"].instructions) if each.metadata]
-        heaviest = max(parts, key=lambda each: once[each][0], default=None)
-        is_better = heaviest and (once[heaviest][0] or not step.metadata)
-        return (inner, heaviest) if heaviest and is_better else (visit, step)
 
     def _places(self) -> list[Ranked]:
         found = sorted(self._by_visit(), key=lambda row: -row[2].seconds)

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Literal
 
+from hlokit.analysis.chips import chip_for
 from hlokit.analysis.cost_model import Cost as Cost
-from hlokit.analysis.cost_model import CostModel
+from hlokit.analysis.cost_model import CostModel, speeds_of
 from hlokit.analysis.costs import only_marks, unpadded_size
 from hlokit.analysis.dataflow import leaves_of
+from hlokit.analysis.least_time import LeastTime
 from hlokit.analysis.memory import DEVICE, MemoryPlan, plan_memory
 from hlokit.analysis.place import Place
 from hlokit.analysis.sharding.partitioning import is_whole
@@ -20,6 +22,7 @@ from hlokit.analysis.visits import Visit
 from hlokit.errors import HloError, shorten
 from hlokit.formats.sources import Source, as_module
 from hlokit.formats.text.shape_printer import format_shape
+from hlokit.inspection.least_stats import LeastStats
 from hlokit.inspection.measured_costs import MeasuredStats, measured_stats
 from hlokit.inspection.rankings import Ranked, place_cells, place_json, ranking
 from hlokit.inspection.unverified import unverified
@@ -51,10 +54,21 @@ class Stats(Report):
     uncounted: Mapping[str, int]  # custom-call targets and opcodes whose FLOPs are unknown
     peak_basis: str = "estimate"  # or "buffer assignment"
     measured: MeasuredStats | None = None  # where the module ran in the profile that it is from
+    least: LeastStats | None = None  # where a chip is given, or the dump names one
     _model: CostModel = field(kw_only=True, compare=False)
     _plan: MemoryPlan = field(kw_only=True, compare=False)
     _by: str = field(kw_only=True)
     _depth: int | None = field(kw_only=True)
+
+    @property
+    def least_seconds(self) -> float | None:
+        """A lower bound on the time of one run, if the chip is known."""
+        return self.least.seconds if self.least else None
+
+    @property
+    def bound(self) -> str | None:
+        """What sets that time: "compute", "memory" or "communication"."""
+        return self.least.bound if self.least else None
 
     def by_scope(self, depth: int | None = None) -> Mapping[str, Cost]:
         """The costs by named scope, such as `Model/Block_0`, cut to `depth` names if given.
@@ -138,6 +152,8 @@ class Stats(Report):
             "lines": self._sums("line")[:top],
             "measured": self.measured and self.measured._totals(),
         }
+        if self.least:
+            data |= self.least._data(top)
         return data | {"scopes": self._sums("scope")[:top]} if self._by == "scope" else data
 
     def _summary(self) -> Iterator[tuple[str, str]]:
@@ -159,6 +175,8 @@ class Stats(Report):
             yield "not partitioned", "so these figures are for all devices together"
         if self.measured:
             yield from self.measured._summary()
+        if self.least:
+            yield from self.least._summary()
         if unknown := [each.name for each, count in self.trip_counts.items() if count is None]:
             yield "counted once", f"loops of unknown length: {shorten(', '.join(unknown))}"
         if self.uncounted:
@@ -195,21 +213,30 @@ class Stats(Report):
         yield from ranking(*self._places(top))
         sums = self._sums(self._by)
         yield from ranking(sums[:top], len(sums))
+        if self.least:
+            yield from self.least._tables(top)
 
 
 def stats(
-    module: Source, *, by: Literal["line", "scope"] = "line", depth: int | None = None
+    module: Source,
+    *,
+    by: Literal["line", "scope"] = "line",
+    depth: int | None = None,
+    chip: str | None = None,
 ) -> Stats:
     """Counts the work and memory of one run, without running the module.
 
     A conditional counts as its costliest branch. `by` and `depth` choose the sums that the report
-    shows: by Python line, or by the outermost `depth` names of scopes.
+    shows: by Python line, or by the outermost `depth` names of scopes. With a `chip`, such
+    as "h100", it also gives the least time that the run can take there.
     """
     if by not in ("line", "scope"):
         raise HloError(f"by is 'line' or 'scope', not {by!r}")
     module = as_module(module)
+    known = chip_for(module, chip)
     with unverified(module):
-        plan, model = plan_memory(module), CostModel(module)
+        plan, model = plan_memory(module), CostModel(module, known and speeds_of(known))
+        measured = measured_stats(model)
         costs = model.costs
         steps = [
             e
@@ -242,7 +269,8 @@ def stats(
             {loop: n for loop, n in model.executions.trip_counts.items() if loop in costs},
             _most_first(e.attributes.get("custom_call_target", e.opcode) for e in unknown),
             plan.basis,
-            measured_stats(model),
+            measured,
+            known and LeastStats(LeastTime(model, known), measured, by, depth),
             _model=model,
             _plan=plan,
             _by=by,

@@ -19,3 +19,4 @@ class Recording(NamedTuple):
     devices: int
     seconds: float  # during which it kept a device busy, summed over the devices
     end: int  # of its last event, in picoseconds
+    device: str = ""  # as the driver calls the chip

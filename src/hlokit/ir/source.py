@@ -35,7 +35,8 @@ class SourceText(NamedTuple):
     recording: Recording | None = None  # where the file is a profile
     is_excerpt: bool = False  # the text holds only a part of a module
     buffer_report: Sibling | None = None
-    unoptimized: Sibling | None = None  # where that names the axes of a mesh
+    unoptimized: Sibling | None = None
+    device: str = ""  # as the driver calls the chip that it was compiled for
     shortage: Shortage | None = None  # where the text is an out-of-memory report
 
     def locate(self, position: int | None) -> dict[str, Any]:

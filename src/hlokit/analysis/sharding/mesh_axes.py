@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from hlokit.ir.devices import Mesh, MeshGroups, expand
@@ -85,3 +85,18 @@ def _crossing_in(mesh: Mesh, groups: Sequence[Sequence[int]]) -> Crossing | None
         if any(len({at // stride % size for at in group}) > 1 for group in groups):
             crossed.append((name, size))
     return Crossing(tuple(name for name, _ in crossed), math.prod(size for _, size in crossed))
+
+
+def splitting(mesh: Mesh, parts: Mapping[int, int]) -> tuple[str, ...]:
+    """The axes, major first, that split a dimension of which each device holds this part. It is
+    empty if whole axes of this mesh cannot."""
+    devices = expand(mesh.devices) or range(size_of(mesh))
+    stride, steps = size_of(mesh), []
+    for name, size in mesh.axes:
+        stride //= size
+        if size > 1 and (step := parts.get(devices[stride], 0) - parts.get(devices[0], 0)):
+            steps.append((step, stride, size, name))
+    expected = (sum(at // b % c * a for a, b, c, _ in steps) for at in range(len(devices)))
+    if any(parts.get(device) != part for device, part in zip(devices, expected)):
+        return ()
+    return tuple(name for *_, name in sorted(steps, reverse=True))

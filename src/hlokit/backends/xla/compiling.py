@@ -9,11 +9,12 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from hlokit.analysis.chips import NOTED
 from hlokit.analysis.sharding.counts import device_counts, stated_partitions
 from hlokit.analysis.sharding.mesh_axes import named_meshes, note_meshes
 from hlokit.analysis.sharding.partitioning import is_whole
 from hlokit.backends.xla.backend import left_open
-from hlokit.backends.xla.chips import Chip, environment
+from hlokit.backends.xla.chips import Destination, environment
 from hlokit.backends.xla.jobs import Job
 from hlokit.backends.xla.lowering import lower
 from hlokit.errors import HloError, HloWarning, RunError
@@ -49,11 +50,14 @@ def compile_for(
     dump_passes: StrPath | None = None,
     flags: str | Sequence[str] = (),
     timeout: float | None = None,
+    stub_custom_calls: bool = False,
 ) -> Module:
     """A new module, as XLA optimizes and schedules it for `target`, with its buffer assignment.
 
-    `target` is "cpu", a TPU topology such as "v5e:2x2", or the path of a GPU's target config.
-    The chip need not be there. `dump_passes` is a new or empty folder, which gets the module after
+    `target` is "cpu", a chip such as "h100" or "v5e", a TPU topology such as "v5e:2x2", or the
+    path of a GPU's target config. The chip need not be there. With `stub_custom_calls`, a GPU's
+    compiler accepts kernels that it lacks, and leaves their calls as they are.
+    `dump_passes` is a new or empty folder, which gets the module after
     each pass, even if the compiler then fails. `flags` are XLA's own, and `timeout` is in seconds.
     The module is also saved to `output`, with the assignment and a snapshot's data if that is a
     proto. Of a dump folder, it compiles the module from before optimization.
@@ -64,6 +68,9 @@ def compile_for(
     name = os.fspath(output) if output else None
     format = name and format_for(name, source.module)  # a bad name is found before the wait
     refuse_overwriting(name, source.module.source.file)
+    flags = flags if isinstance(flags, str) else " ".join(flags)
+    if stub_custom_calls:
+        flags += " --xla_gpu_mock_custom_calls=true"
     compiled = _compiled(source.module, target, dump_passes, flags, timeout)
     if name and isinstance(kept := Edit(source, name).applied(compiled, "the compiler"), Snapshot):
         save(kept, name)
@@ -76,19 +83,20 @@ def _compiled(
     module: Module,
     target: StrPath,
     dump_passes: StrPath | None,
-    flags: str | Sequence[str],
+    flags: str,
     timeout: float | None,
 ) -> Module:
-    chip = Chip.named(os.fspath(target))
+    chip = Destination.named(os.fspath(target))
     chip.require_compiler()
     if dump_passes is not None and os.path.exists(dump_passes) and os.listdir(dump_passes):
         raise HloError("the folder for the passes must be empty", file=os.fspath(dump_passes))
     verify(module, allow_mixed_precision=True)
     job = _job(module, chip)
+    chip = Destination.named(os.fspath(target), job.replicas * job.partitions)
     with tempfile.TemporaryDirectory() as scratch, blaming(module.source.file):
         folder = Path(dump_passes or scratch).absolute()
         folder.mkdir(parents=True, exist_ok=True)
-        worker = Worker(environment(flags if isinstance(flags, str) else " ".join(flags)))
+        worker = Worker(environment(flags))
         try:
             count, starting = job.replicas * job.partitions, f"preparing to compile for {target}"
             worker.call(f"{_RUNTIME}:imagine", chip, count, doing=starting, timeout=_START_TIMEOUT)
@@ -103,10 +111,14 @@ def _compiled(
         # Modules that the compiler makes for itself, such as single fusions, come later.
         if not (dump := min(folder.glob("*after_optimizations.hlo.pb"), default=None)):
             raise RunError("XLA dumped no module: remove any --xla_dump flags")
-        return from_proto(dump.read_bytes())
+        compiled = from_proto(dump.read_bytes())
+    if chip.chip:
+        noted = dict(compiled["frontend_attributes"]) | {NOTED: chip.chip.name}
+        compiled["frontend_attributes"] = tuple(sorted(noted.items()))
+    return compiled
 
 
-def _job(module: Module, chip: Chip) -> Job:
+def _job(module: Module, chip: Destination) -> Job:
     for each in module.instructions():
         if each.opcode == "constant" and each["literal"].is_elided:
             message = f"the dump left out the data of '{each.name}', which the compiler needs"

@@ -17,7 +17,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxlib import _jax, xla_client
 
 from hlokit.analysis.sharding.shards import ShardGrid
-from hlokit.backends.xla.chips import Chip
+from hlokit.backends.xla.chips import Destination
 from hlokit.backends.xla.jobs import Cluster, Job, Setup
 from hlokit.errors import RunError
 from hlokit.formats.mlir.conversion import add_requests, stablehlo_of_proto
@@ -112,7 +112,7 @@ def run(key: int, arguments: Sequence[Sequence[Array]]) -> list[list[Array]]:
     return _programs[key].run(arguments)
 
 
-def imagine(chip: Chip, count: int) -> None:
+def imagine(chip: Destination, count: int) -> None:
     """Describes the devices that `compile_only` compiles for."""
     from jax.experimental.topologies import get_topology_desc
 

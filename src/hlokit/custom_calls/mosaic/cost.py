@@ -68,6 +68,13 @@ def arithmetic_of(call: Instruction) -> Arithmetic:
     return Arithmetic(*map(int, counter.total[:_BYTES]))
 
 
+def certain_products(call: Instruction) -> int:
+    """Their FLOPs, or none where the data decides how many there are."""
+    counter = _Counter(call)
+    is_unsure = counter._is_open[_PRODUCTS] or counter._is_bound[_PRODUCTS]
+    return 0 if is_unsure else int(counter.total[_PRODUCTS])
+
+
 def bytes_of(call: Instruction) -> int:
     """To and from the chip's main memory."""
     counter = _Counter(call)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,14 +14,26 @@ from hlokit.formats.files import blaming, read_content
 from hlokit.ir.module import Module
 from hlokit.ir.source import Sibling
 
+_DEVICE = re.compile(rb'device_description_str\s*:\s*"([^"]*)"')
+
 
 def read_siblings(module: Module, path: Path) -> None:
     has_report = module.source.text and module["is_scheduled"]  # a proto holds its own
     report = _first(_buffer_reports(path)) if has_report else None
     unoptimized = _first(_unoptimized(path))
-    if unoptimized and b"mesh" not in unoptimized.content:
-        unoptimized = None
-    module.source = module.source._replace(buffer_report=report, unoptimized=unoptimized)
+    config = _first(_target_configs(path))
+    named = config and _DEVICE.search(config.content)
+    device = named[1].decode(errors="replace") if named else ""
+    module.source = module.source._replace(
+        buffer_report=report, unoptimized=unoptimized, device=device
+    )
+
+
+def _target_configs(path: Path) -> Iterator[Path]:
+    own = read_name(path.name)
+    for each in sorted(path.parent.glob("*.gpu_target_config.pbtxt*")) if own.stage else ():
+        if read_name(each.name).stem == own.stem:
+            yield each
 
 
 def _buffer_reports(path: Path) -> list[Path]:

@@ -20,6 +20,7 @@ from hlokit.ir.recording import Events, Recording
 _DEVICE = re.compile(r"/device:[A-Z]+:\d+")
 _INSTRUCTIONS = b"XLA Ops"  # where this line is, the others repeat its time
 _WANTED = (b"program_id", b"hlo_op", b"device_ordinal", b"correlation_id", b"_p", b"_c")
+_CHIP = (b"device_type_string", b"gpu_device_name")
 _END = b"end: "
 
 
@@ -38,19 +39,30 @@ class _Event(NamedTuple):
 def recordings_in(data: memoryview) -> dict[int, Recording]:
     """By the id of the program."""
     planes = planes_of(data)
-    found = _by_program((name, plane) for name, plane in planes if _DEVICE.fullmatch(name))
+    found, chip = _by_program((name, plane) for name, plane in planes if _DEVICE.fullmatch(name))
     if not found:
-        found = _by_program((None, plane) for name, plane in planes if name == "/host:CPU")
-    return {program: _summed(events) for program, events in found.items()}
+        found, chip = _by_program((None, plane) for name, plane in planes if name == "/host:CPU")
+    return {program: _summed(events)._replace(device=chip) for program, events in found.items()}
 
 
-def _by_program(planes: Iterable[tuple[str | None, memoryview]]) -> dict[int, list[_Event]]:
-    found = defaultdict(list)
-    for device, plane in planes:
-        for event in _to_their_ends(list(_events(decode("XPlane", plane), device))):
+def _by_program(
+    planes: Iterable[tuple[str | None, memoryview]],
+) -> tuple[dict[int, list[_Event]], str]:
+    """With the name of the chip."""
+    found, chip = defaultdict(list), ""
+    for device, data in planes:
+        plane = decode("XPlane", data)
+        chip = chip or _chip_of(plane)
+        for event in _to_their_ends(list(_events(plane, device))):
             if event.program is not None:
                 found[event.program].append(event)
-    return found
+    return found, chip
+
+
+def _chip_of(plane: Message) -> str:
+    strings = {each.key: each.value.name for each in plane.stat_metadata}
+    stated = (each for each in plane.stats if strings.get(each.metadata_id) in _CHIP)
+    return next((_text(e.str_value or strings.get(e.ref_value, b"")) for e in stated), "")
 
 
 def _events(plane: Message, device: str | None) -> Iterator[_Event]:

@@ -47,6 +47,7 @@ HeapEvent: kind=1:HeapEventKind buffer_id=2 computation_name=3:string instructio
 PeakBuffers: index=1 logical_buffer_ids=2:*int64
 
 XPlane: name=2:bytes lines=3:*XLine event_metadata=4:*XEventEntry stat_metadata=5:*XStatEntry
+  stats=6:*XStat
 XLine: name=2:bytes timestamp_ns=3 events=4:*XEvent
 XEvent: metadata_id=1 offset_ps=2 duration_ps=3 stats=4:*XStat
 XStat: metadata_id=1 uint64_value=3:uint64 int64_value=4 str_value=5:bytes ref_value=7:uint64

@@ -7,6 +7,7 @@ from bisect import bisect, bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from hlokit.analysis.chips import Chip, chip_for
 from hlokit.analysis.costs import unpadded_size
 from hlokit.analysis.liveness import Value, usage
 from hlokit.analysis.memory import DEVICE, MemoryPlan, plan_memory
@@ -22,6 +23,7 @@ from hlokit.inspection.memory_use.arrays import (
     changes,
     grouped,
 )
+from hlokit.inspection.memory_use.fitting import fit
 from hlokit.inspection.memory_use.origins import KINDS, Kind, Origins
 from hlokit.inspection.memory_use.picture import to_svg
 from hlokit.inspection.memory_use.tables import comparison, report
@@ -40,6 +42,7 @@ def memory(
     by: By = "array",
     at: int | str | None = None,
     against: Source | None = None,
+    chip: str | None = None,
 ) -> Memory:
     """Finds the memory that one run needs on one device, without running the module.
 
@@ -47,6 +50,7 @@ def memory(
     or the one that an out-of-memory report is about.
     The report shows the arrays alive at the peak, folded `by` array, line or scope. `at`, a step's
     number or instruction, shows another step, and `against` what changed from another module.
+    With a `chip`, such as "h100", it says whether the module fits.
     """
     if against is not None and at is not None:
         raise UsageError("two modules are compared at their peaks, so no step can be chosen")
@@ -60,7 +64,7 @@ def memory(
             known = ", ".join(map(str, plan.totals))
             message = f"nothing is in memory space {space}; the module uses {known}"
             raise HloError(message, file=module.source.file)
-        return Memory(module, plan, space, by, at, other)
+        return Memory(module, plan, space, by, at, other, chip_for(module, chip))
 
 
 class Memory(Report):
@@ -74,9 +78,10 @@ class Memory(Report):
         by: By = "array",
         at: int | str | None = None,
         other: Memory | None = None,
+        chip: Chip | None = None,
     ) -> None:
         self._module, self._plan, self._space = module, plan, space
-        self._by, self._other = by, other
+        self._by, self._other, self._chip = by, other, chip
         self._step = self.peak_step if at is None else self._step_called(str(at))
         self._origins = Origins(module, plan.ranges)
         self._kinds = {each: self._origins.kind(each) for each in plan.values[space]}
@@ -104,6 +109,12 @@ class Memory(Report):
     def peak_bytes(self) -> int:
         """All that is allocated. Gaps and outputs not yet written put it above what is alive."""
         return self._plan.totals[self._space]
+
+    @property
+    def fits(self) -> bool | None:
+        """Whether the chip's main memory holds it. None if no chip is known, or if the module's
+        figure cannot tell, as before optimization."""
+        return self._chip and fit(self._module, self._plan, self._chip).fits
 
     @property
     def basis(self) -> str:
@@ -172,8 +183,11 @@ class Memory(Report):
 
     def _sections(self, top: int | None) -> Iterator[Section]:
         if self._other:
-            return comparison(self._other, self, self._by, top)
-        return report(self, self._step, self._by, top)
+            yield from comparison(self._other, self, self._by, top)
+        else:
+            yield from report(self, self._step, self._by, top)
+        if self._chip:
+            yield fit(self._module, self._plan, self._chip).verdict
 
     def _data(self, top: int | None) -> Any:
         step, timelines = self._step, self.timelines
@@ -193,6 +207,8 @@ class Memory(Report):
             "timeline": self.timeline,
             "kernels": self.kernels[:top],
         }
+        if chip := self._chip:
+            data |= {"chip": chip.name, "chip_bytes": chip.memory, "fits": self.fits}
         if other := self._other:
             data |= {"against": other._data(top), "changes": self.against(other, self._by)[:top]}
         return data

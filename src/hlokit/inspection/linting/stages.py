@@ -1,0 +1,74 @@
+"""Getting a program both as it was written and as XLA optimizes it."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from hlokit.analysis.chips import Chip, chip_for, mismatch
+from hlokit.analysis.platforms import CPU, optimized_for
+from hlokit.errors import HloError, UsageError, shorten
+from hlokit.formats.loading import unoptimized_twin
+from hlokit.formats.sources import Source, as_module
+from hlokit.inspection.linting.subject import Stage, Subject
+from hlokit.ir.module import Module
+from hlokit.ir.symbolic import require_sizes
+
+
+def subject_of(source: Source, target: str | None) -> tuple[Subject, str]:
+    """With the reason why it has no optimized stage, if so."""
+    if _is_jaxs(source, "Traced"):
+        source = source.lower()  # type: ignore[union-attr]
+    module = as_module(source)
+    require_sizes(module)
+    chip = None if target == "cpu" else chip_for(module, target and target.partition(":")[0])
+    written: Module | None = module
+    optimized, reason = None, ""
+    if module["is_scheduled"]:
+        written, optimized = unoptimized_twin(module), module
+    if optimized and target and (complaint := _mismatch(optimized, chip)):
+        if not written:
+            raise UsageError(complaint, file=module.source.file)
+        optimized = None
+    if written and not optimized:
+        try:
+            optimized = _compiled(source, written, target)
+        except HloError as error:
+            reason = shorten(error.message.partition("\n")[0], 300)
+    before, after = (each and Stage(each, chip) for each in (written, optimized))
+    return Subject(before, after, _donated(source, module)), reason
+
+
+def _mismatch(optimized: Module, chip: Chip | None) -> str | None:
+    if chip or optimized_for(optimized) is CPU:
+        return chip and mismatch(optimized, chip)
+    return "XLA optimized this module for an accelerator, and would make another for a CPU"
+
+
+def _compiled(source: Any, module: Module, target: str | None) -> Module:
+    if module.source.is_excerpt:
+        raise HloError("this is only a part of a module")
+    if target:
+        from hlokit.backends.xla.compiling import compile_for
+
+        return compile_for(module, target, stub_custom_calls=True)
+    if not _is_jaxs(source, "Lowered"):
+        raise HloError("XLA has yet to optimize this module: --chip h100 or --chip cpu does that")
+    try:
+        compiled = source.compile()
+    except RuntimeError as error:  # as where it was lowered for another platform
+        raise HloError(f"JAX could not compile it here: {error}") from error
+    return as_module(compiled)
+
+
+def _is_jaxs(source: object, *stages: str) -> bool:
+    jax = sys.modules.get("jax")
+    return jax is not None and isinstance(source, tuple(getattr(jax.stages, e) for e in stages))
+
+
+def _donated(source: Any, module: Module) -> frozenset[int]:
+    if not _is_jaxs(source, "Lowered", "Compiled"):
+        return frozenset()
+    given = sys.modules["jax"].tree.leaves(source.args_info)
+    is_each_kept = len(given) == len(module.entry.parameters)
+    return frozenset(at for at, each in enumerate(given) if each.donated and is_each_kept)
