@@ -60,7 +60,7 @@ def to_proto(module: Source) -> bytes:
     - A repeated name gets a suffix, ids are numbered afresh, and payloads are written in place.
     - Unknown fields are dropped from literals, and with a warning from text protos and JSON. An
       unknown attribute from text is an error. `lenient` carries an unknown op that calls nothing.
-    - A buffer assignment needs an HloProto or a snapshot, and goes with any edit of the graph.
+    - A buffer assignment needs an HloProto or a snapshot, and an edit of the graph drops it.
     - `replica_count` and `num_partitions` become a device assignment, if there is none.
     - `allow_spmd_sharding_propagation_to_*`, `alias_passthrough_params` and a collective's `mode`
       have no field. XLA writes topk's `is_stable=false` as unset, which loads as stable.
