@@ -27,7 +27,7 @@ def rules(source, **options):
 
 
 def test_a_tpus_padding_and_its_copies():
-    padding, copies = lint(PARTICLES).findings
+    padding, _, copies = lint(PARTICLES).findings
     assert (padding.rule, copies.rule) == ("padding", "layout-copy")
     assert padding.place.source == "large_programs.py:96"
     assert "of 3, lies in a tile and is padded to 128" in padding.cause
@@ -42,7 +42,7 @@ def test_padding_goes_with_a_long_axis_last(shape, found):
 
 @pytest.mark.parametrize(
     ("ignored", "left"),
-    [("padding", ["layout-copy"]), (["src/large_programs.py:97"], ["padding"])],
+    [("padding", ["layout-copy"]), (["src/large_programs.py:97"], ["padding"] * 2)],
 )
 def test_ignoring_a_rule_or_a_line(ignored, left):
     assert rules(PARTICLES, ignore=ignored) == left
@@ -97,7 +97,7 @@ def test_the_assertion_has_the_findings():
 
 def test_the_command_exits_with_1_where_it_finds_something():
     result = hlo("lint", PARTICLES, "--json", "--chip", "v5e")
-    first, second = json.loads(result.stdout)["findings"]
+    first, _, second = json.loads(result.stdout)["findings"]
     assert result.exit_code == 1
     assert first["places"][0]["source"] == first["source"] == "large_programs.py:96"
     assert second["cost"]["seconds"] == pytest.approx(second["cost"]["bytes"] / 820e9)
