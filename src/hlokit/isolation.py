@@ -32,6 +32,12 @@ _LOG_BYTES = 1 << 16
 _FATAL = re.compile(r"^F\d{4} [\d:.]+ +\d+ +(.*)|^(LLVM ERROR.*|terminate called.*\n?.*)", re.M)
 _OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|Ran out of memory")
 _START = "import sys; sys.path[:] = sys.argv[1:]; import hlokit.isolation as it; it.serve()"
+# Another environment keeps its own packages. It borrows only ours, without its `__init__.py`.
+_START_ELSEWHERE = (
+    "import sys; sys.path[:] = filter(None, sys.path); "
+    "package = sys.modules['hlokit'] = type(sys)('hlokit'); package.__path__ = sys.argv[1:]; "
+    "import hlokit.isolation as it; it.serve()"
+)
 
 
 def require_jaxlib(purpose: str) -> None:
@@ -58,14 +64,20 @@ class _Question(NamedTuple):
 
 
 class Worker:
-    """One process, which serves one thread at a time. Once it is not `alive` it stays so."""
+    """One process, which serves one thread at a time. Once it is not `alive` it stays so.
 
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    With `python`, it is that interpreter, and can run only code that needs no package but JAX's.
+    """
+
+    def __init__(self, environment: Mapping[str, str], python: str | None = None) -> None:
+        command = [sys.executable, "-c", _START, *map(str, sys.path)]
+        if python is not None:
+            command = [python, "-B", "-c", _START_ELSEWHERE, os.path.dirname(__file__)]
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         self._logged = 0
         self.last_log = ""  # what it wrote to standard error during its last call
         self._process = subprocess.Popen(
-            [sys.executable, "-c", _START, *map(str, sys.path)],
+            command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

@@ -99,11 +99,10 @@ def _write_script(
     stub_custom_calls: bool,
 ) -> None:
     from hlokit.backends.interface import RunOptions
-    from hlokit.cli.reproducers import note_reproducer
-    from hlokit.debug.reproducer.writing import write_reproducer
+    from hlokit.debug.reproducer.writing import note_outcome, write_reproducer
 
     options = RunOptions(seed=seed, fake_constants=fake_data, stub_custom_calls=stub_custom_calls)
     trial = write_reproducer(case, output, inputs=inputs, options=options)
     if isinstance(case, Module) and case.entry.parameters and not inputs:
         note(f"the arguments are fake data (--seed {seed}); --inputs gives real ones")
-    note_reproducer(output, trial)
+    note_outcome(output, trial)

@@ -31,6 +31,7 @@ from hlokit.formats.text.printer import to_text
     metavar="N",
     help="Which time to record, in a loop; from 0.",
 )
+@click.option("--device", default=0, metavar="N", help="Whose to record, in a shard_map.")
 @click.option(
     "--output", "-o", type=click.Path(dir_okay=False), help="In the format that its suffix says."
 )
@@ -42,6 +43,7 @@ def command(
     levels: int,
     record: bool,
     execution: int | None,
+    device: int,
     output: str | None,
     settings: Settings,
     reading: Reading,
@@ -49,8 +51,8 @@ def command(
     """Cut out an instruction, a fusion or a computation as a module that runs."""
     if record and not (output and holds_data(output)):
         raise click.UsageError("--record writes a snapshot: name one with -o, such as part.pb")
-    if not record and (execution is not None or settings.inputs):
-        raise click.UsageError("--execution and --inputs need --record")
+    if not record and (execution is not None or device or settings.inputs):
+        raise click.UsageError("--execution, --device and --inputs need --record")
     snapshot = reading.snapshot(file)
     depth = None if levels < 0 else levels
     if record and output:
@@ -62,6 +64,7 @@ def command(
                 *arguments,
                 levels=depth,
                 execution=execution or 0,
+                device=device,
                 options=settings.options,
             ),
             output,

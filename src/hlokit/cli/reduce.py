@@ -10,7 +10,6 @@ import click
 from hlokit.cli.diagnostics import note
 from hlokit.cli.inputs import Reading, reading_options
 from hlokit.cli.output import Printing, json_option, status_line
-from hlokit.cli.reproducers import note_reproducer
 from hlokit.cli.running import COUNT, Settings, judging_options, running_options
 from hlokit.debug.reduction.files import reduce_to_file
 from hlokit.debug.reduction.search import Progress
@@ -19,12 +18,16 @@ from hlokit.ir.snapshot import Snapshot
 
 
 @click.command()
-@click.argument("file")
+@click.argument("file", required=False)
 @click.option(
     "--test", metavar="COMMAND", help="Interesting if this, given the candidate's path, exits 0."
 )
 @click.option(
-    "--crash", metavar="MESSAGE", help="Interesting if the backend fails with this message."
+    "--crash",
+    is_flag=False,
+    flag_value="",
+    metavar="[MESSAGE]",
+    help="Interesting if the backend fails as it does on FILE, or with this message.",
 )
 @click.option(
     "--disagree", is_flag=True, help="Interesting if the backend and the reference disagree."
@@ -54,9 +57,8 @@ from hlokit.ir.snapshot import Snapshot
 @running_options
 @reading_options
 def command(
-    file: str,
-    backend: str,
-    reference: str,
+    file: str | None,
+    python: str | None,
     output: str,
     as_json: bool,
     settings: Settings,
@@ -67,6 +69,11 @@ def command(
 
     Each test gets --timeout seconds, or else about ten times what the original took.
     """
+    if file is None and not given["crash"]:
+        raise click.UsageError("Missing argument 'FILE'.")
+    if file is None:  # it was taken for the message
+        file, given["crash"] = given["crash"], ""
+    sides = settings.sides(given["backend"], given["reference"], python, "xla", "builtin")
     case = reading.snapshot(file)
     if settings.inputs or case.arguments:
         arguments = settings.arguments_for(case)
@@ -79,7 +86,7 @@ def command(
             saved = f"; the best so far is in {output}"
             show(f"{now.instructions} instructions, {now.tests} tests: {now.strategy}")
 
-        given.update(backend=settings.backend(backend), reference=settings.backend(reference))
+        given.update(backend=sides[0], reference=sides[1], on_test=show)
         try:
             done = reduce_to_file(
                 case, output, options=settings.options, on_progress=announce, **given
@@ -87,6 +94,4 @@ def command(
         except KeyboardInterrupt:
             note(f"interrupted{saved}")
             raise SystemExit(130) from None
-    if done.trial:
-        note_reproducer(output, done.trial)
     Printing(as_json).show(done)

@@ -18,6 +18,7 @@ from hlokit.cli.running import (
     COUNT,
     Settings,
     emulate_option,
+    python_option,
     running_options,
     tolerance_options,
 )
@@ -45,8 +46,9 @@ def _checks(text: str) -> tuple[str, ...]:
 @click.option("--full", is_flag=True, help="Do not abbreviate large arrays.")
 @json_option
 @click.option("--runs", type=COUNT, default=1, metavar="N", help="Run N times, and show timings.")
-@click.option("--backend", type=BACKEND, default="builtin", help="What runs the module.")
+@click.option("--backend", type=BACKEND, help="What runs the module.  [default: builtin]")
 @click.option("--reference", type=BACKEND, help="Run on this backend too, and compare.")
+@python_option
 @click.option("--oracle", type=click.Choice(["f64"]), help="Say which side is nearer a run in f64.")
 @emulate_option
 @tolerance_options
@@ -70,8 +72,9 @@ def _checks(text: str) -> tuple[str, ...]:
 @reading_options
 def command(
     files: tuple[str, ...],
-    backend: str,
+    backend: str | None,
     reference: str | None,
+    python: str | None,
     as_json: bool,
     settings: Settings,
     reading: Reading,
@@ -90,14 +93,15 @@ def command(
         raise click.UsageError(
             "--coordinator, --num-processes and --process-id go together, with --backend xla"
         )
-    if settings.platform != "cpu" and "xla" not in (backend, reference):
+    ours, theirs = settings.sides(backend, reference, python, "builtin", None, **joining)
+    if settings.platform != "cpu" and not python and "xla" not in (backend, reference):
         raise click.UsageError("--platform needs --backend xla or --reference xla")
     with contextlib.ExitStack() as stack:
         status = functools.cache(lambda: stack.enter_context(status_line()))
         runs = replay_all(
             *files,
-            backend=settings.backend(backend, **joining),
-            reference=reference and settings.backend(reference),
+            backend=ours,
+            reference=theirs,
             inputs=settings.inputs,
             replicas=settings.replicas,
             partitions=settings.partitions,

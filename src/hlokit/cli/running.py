@@ -70,6 +70,23 @@ class Settings:
             name, tier=self.tier, platform=self.platform, threads=self.threads, **xla_settings
         )
 
+    def sides(
+        self,
+        backend: str | None,
+        reference: str | None,
+        python: str | None,
+        *usual: Any,
+        **xla: Any,
+    ) -> tuple[Backend, Any]:
+        """`python` serves the reference if that is XLA, or else the backend."""
+        if python and not reference and backend != "xla":
+            usual = ("xla", "xla")
+        elif python and "xla" not in (backend or usual[0], reference):
+            raise click.UsageError("--python needs --backend xla or --reference xla")
+        backend, reference = backend or usual[0], reference or usual[1]
+        ours = self.backend(backend, python=None if reference == "xla" else python, **xla)
+        return ours, reference and self.backend(reference, python=python)
+
     def inputs_for(self, snapshot: Snapshot, *, quiet: bool = False) -> Inputs:
         """Says so if they are fake. They also fix the snapshot's symbolic dimensions."""
         snapshot.module = sized_for(snapshot, self.inputs).module
@@ -103,10 +120,10 @@ class Settings:
 
 def judging_options(command: Command) -> Command:
     """Adds the two backends of a hunt for a disagreement, and the tolerances."""
-    side = functools.partial(click.option, type=BACKEND, show_default=True)
-    command = tolerance_options(command)
-    command = side("--reference", default="builtin", help="The judge.")(command)
-    return side("--backend", default="xla", help="The suspect.")(command)
+    side = functools.partial(click.option, type=BACKEND)
+    command = python_option(tolerance_options(command))
+    command = side("--reference", help="The judge.  [default: builtin]")(command)
+    return side("--backend", help="The suspect.  [default: xla]")(command)
 
 
 def tolerance_options(command: Command) -> Command:
@@ -116,6 +133,11 @@ def tolerance_options(command: Command) -> Command:
     return click.option("--rtol", type=kind, help="Relative tolerance, likewise.")(command)
 
 
+python_option = click.option(
+    "--python",
+    metavar="PATH",
+    help="Compare with the jaxlib of this interpreter; with --backend xla alone, run on it.",
+)
 emulate_option = click.option(
     "--emulate",
     type=click.Choice(["tpu", "tf32"]),

@@ -1,7 +1,11 @@
 from .bisection import Divergence as Divergence
 from .bisection import bisect as bisect
+from .cure.diagnosis import Diagnosis as Diagnosis
+from .cure.remedies import Cure as Cure
 from .extraction import extract as extract
 from .extraction import extract_snapshot as extract_snapshot
+from .hunting import Bisection as Bisection
+from .hunting import bisect_to_file as bisect_to_file
 from .nonfinite import NonFinite as NonFinite
 from .nonfinite import find_nonfinite as find_nonfinite
 from .pass_bisection import FaultyPass as FaultyPass

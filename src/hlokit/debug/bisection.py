@@ -3,6 +3,7 @@
 Each test runs a part of the module whole, so a fault that needs several instructions together
 survives. First the earliest instruction that is wrong with all that it depends on is found, then
 the fewest instructions above it that still go wrong, then the same inside what those call.
+Where the backend is XLA, that small part then serves to find the cure.
 """
 
 from __future__ import annotations
@@ -12,12 +13,19 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from hlokit.analysis.place import Call, Place, describe
+from hlokit.analysis.sharding.partitioning import is_exit
 from hlokit.backends.builtin.control_flow import branch_taken
 from hlokit.backends.interface import Backend, RunOptions
-from hlokit.debug.cutting import cut, is_free, sinks, values_of
-from hlokit.debug.disagreement import Judge
+from hlokit.custom_calls.targets import target_of
+from hlokit.debug.cure.diagnosis import Diagnosis, diagnose, tried_as_flags
+from hlokit.debug.cure.remedies import Cure
+from hlokit.debug.cutting import cut, is_free, sinks, snapshot_of, values_of
+from hlokit.debug.disagreement import Judge, Trial, symptom, with_suspect_first
+from hlokit.debug.extraction import record
+from hlokit.debug.soundness import assumptions, indivisible, per_device
 from hlokit.errors import HloError
 from hlokit.fake_data.arguments import with_fake_constants
+from hlokit.formats.sources import Source, as_snapshot
 from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
@@ -27,8 +35,11 @@ from hlokit.ir.source import SourceText
 from hlokit.ir.value import Value
 from hlokit.passes.inlining import inline
 from hlokit.replay.comparison import Comparison, compare
-from hlokit.replay.running import backend_name, compile, run, unpack
+from hlokit.replay.inputs import Inputs, choose_inputs
+from hlokit.replay.running import backend_name, unpack
+from hlokit.replay.timing import compile_for_inputs
 from hlokit.reports import Lines, Report, Section
+from hlokit.units import counted
 
 _SUSPECT = 1e-5  # a relative difference for which an iteration is worth the judge's time
 _FEW = 4  # suspects, which are tested one at a time
@@ -49,31 +60,44 @@ class Divergence(Report):
     """The paths of the whole module's outputs that differ, where it has them."""
     sides: tuple[str, str] = ("xla", "builtin")
     """The names of the backend and of the reference."""
+    diagnosis: Diagnosis | None = None
+    """Where the backend is XLA: the pass whose output is wrong, and the cure."""
+
+    @property
+    def cure(self) -> Cure | None:
+        """What to turn off in XLA, if anything makes its answer right."""
+        return self.diagnosis.cure if self.diagnosis else None
 
     def _sections(self, top: int | None) -> Iterator[Section]:
         instruction = self.place.instruction
         where = instruction.locate()
         line = f" ({where['file']}:{where['line']})" if "line" in where else ""
         details = describe(self.place, self.instructions, outputs=self.outputs)
+        what = f"{' and '.join(self.sides)} first disagree"
+        if self.comparison.problem:
+            what = f"{self.sides[0]} first fails"
         yield [
-            f"{' and '.join(self.sides)} first disagree at '{instruction.name}'{line}",
+            f"{what} at '{instruction.name}'{line}",
             Lines(f"{details}\n{self.comparison}".split("\n")),
         ]
+        if self.diagnosis:
+            yield from self.diagnosis._sections(top)
 
     def _data(self, top: int | None) -> Any:
         names = [each.name for each in self.instructions]
         found = {"instructions": names, "outputs": self.outputs, "comparison": self.comparison}
-        return self.place.to_json() | found
+        diagnosis = self.diagnosis.to_json() if self.diagnosis else {"cure": None}
+        return self.place.to_json() | found | diagnosis
 
 
 class _Case(NamedTuple):
     module: Module
-    arguments: tuple[Value, ...]
+    inputs: Inputs
     path: tuple[Call, ...] = ()
 
 
 def bisect(
-    module: Module | Snapshot,
+    module: Source,
     *arguments: Value,
     backend: str | Backend = "xla",
     reference: str | Backend = "builtin",
@@ -82,44 +106,73 @@ def bisect(
     options: RunOptions | None = None,
     on_test: Callable[[], object] = lambda: None,
 ) -> Divergence | None:
-    """Finds where two backends first differ by more than rounding. None means that they agree."""
-    module, arguments = unpack(module, arguments)
-    options = options or RunOptions()
-    judge = Judge(backend, reference, options, rtol, atol)
-    if not (whole := judge.disagreement(module, arguments)):
+    """Finds where two backends first differ by more than rounding, or where XLA crashes or refuses
+    the module, and then what cures XLA. None means that they agree."""
+    judge = Judge(backend, reference, options or RunOptions(), rtol, atol, lambda _: on_test())
+    snapshot = as_snapshot(module, with_data=not arguments)
+    if len(snapshot.device_arguments or ()) > 1 and not arguments:
+        return find_divergence(Trial(judge, snapshot.module, choose_inputs(snapshot)))
+    module, arguments = unpack(snapshot, arguments)
+    return find_divergence(Trial(judge, module, Inputs([arguments], "snapshot")))
+
+
+def find_divergence(whole: Trial) -> Divergence | None:
+    whole.judge.on_test("running the whole module")
+    if not (fault := whole.fault()):
         return None
-    work = with_fake_constants(module, options.seed) if options.fake_constants else module.clone()
-    # Cutting and inlining keep an instruction's position, so that serves as its identity.
-    originals = list(module.instructions())
-    work.source = SourceText(module.source.file)
-    for number, each in enumerate(work.instructions()):
-        each.position = number
-    search = _Search(judge, originals, on_test)
-    case = _Case(work, arguments)
-    while True:
-        case = search.fewest(case, search.earliest(case))
-        if (inner := next(filter(search.fails, search.insides(case)), None)) is None:
-            break
-        case = inner
-    expected = run(case.module, *case.arguments, backend=reference, options=options)
+    whole, fault, notes = with_suspect_first(whole, fault)
+    search = _Search(whole, fault)
+    case, part = search.smallest()
+    of_part = diagnose(part, part.fault() or fault)
+    found = diagnose(whole, fault, of_part)
+    if found and of_part and not (found.cure and found.cure == of_part.cure):
+        if not found.fits(part):  # the part has another fault, which the cut may have made
+            search.diagnosis = found
+            case, part = search.smallest()
+        elif of_part.cure and not found.cure:
+            notes += ("that cures this part, but nothing that was tried cures the whole module",)
+            found, whole = of_part.noting(*notes), part
+    if found and whole is not part:
+        found = tried_as_flags(found, whole).noting(*notes)
+
+    judge, comparison = part.judge, part.fault() or fault
     culprits = _working(case.module.entry) or [case.module.entry.root]
+    last = next((each for each in culprits[::-1] if _computes(each)), culprits[-1])
+    device = 0
+    if wrong := [each.output for each in comparison.outputs if each.mismatches]:
+        device = wrong[0] * len(case.inputs.devices) // len(comparison.outputs)
     return Divergence(
-        place=Place(search.original(case.module.entry.root), case.path),
+        place=Place(search.original(last), case.path, device),
         instructions=tuple(dict.fromkeys(map(search.original, culprits))),
-        snapshot=Snapshot(case.module, case.arguments, expected),
-        comparison=judge.disagreement(case.module, case.arguments) or whole,
-        outputs=tuple(each.path for each in whole.outputs if each.mismatches and each.path),
-        sides=(backend_name(backend), backend_name(reference)),
+        snapshot=snapshot_of(case.module, case.inputs, part.expected.results, device),
+        comparison=comparison,
+        outputs=tuple(each.path for each in fault.outputs if each.mismatches and each.path),
+        sides=(backend_name(judge.backend), backend_name(judge.reference)),
+        diagnosis=found,
     )
 
 
 class _Search:
-    def __init__(
-        self, judge: Judge, originals: list[Instruction], on_test: Callable[[], object]
-    ) -> None:
-        self._judge = judge
-        self._originals = originals
-        self._on_test = on_test
+    def __init__(self, whole: Trial, fault: Comparison) -> None:
+        module, options = whole.module, whole.judge.options
+        self._judge, self._symptom = whole.judge, symptom(fault)
+        self.diagnosis: Diagnosis | None = None  # which each part must fit
+        is_faked = options.fake_constants
+        work = with_fake_constants(module, options.seed) if is_faked else module.clone()
+        # Cutting and inlining keep an instruction's position, so that serves as its identity.
+        self._originals = list(module.instructions())
+        work.source = SourceText(module.source.file)
+        for number, each in enumerate(work.instructions()):
+            each.position = number
+        self._start, self._assumptions = _Case(work, whole.inputs), assumptions(work)
+
+    def smallest(self) -> tuple[_Case, Trial]:
+        case = self._start
+        while True:
+            case = self.fewest(case, self.earliest(case))
+            if (inner := next(filter(self.fails, self.insides(case)), None)) is None:
+                return case, Trial(self._judge, case.module, case.inputs)
+            case = inner
 
     def original(self, instruction: Instruction) -> Instruction:
         return (
@@ -127,24 +180,30 @@ class _Search:
         )
 
     def fails(self, case: _Case) -> bool | None:
-        """None for a part that a backend cannot run, which tells nothing."""
-        self._on_test()
+        """None for a part that tells nothing: it is unsound, or fails in another way."""
+        if not assumptions(case.module) <= self._assumptions:
+            return None
+        self._judge.on_test(f"running {counted(len(case.module.entry), 'instruction')}")
+        trial = Trial(self._judge, case.module, case.inputs)
         try:
-            return self._judge.disagreement(case.module, case.arguments) is not None
+            if not (fault := trial.fault()):
+                return False
         except HloError:
             return None
+        is_same = symptom(fault) == self._symptom
+        return (is_same and (not self.diagnosis or self.diagnosis.fits(trial))) or None
 
     def part(
         self, case: _Case, outputs: Sequence[Instruction], inside: set[Instruction] | None
     ) -> _Case:
         module, inputs = cut(outputs, inside)
-        return _Case(module, values_of(inputs, case.arguments, self._judge.options), case.path)
+        return _Case(module, values_of(inputs, case.inputs, self._judge.options), case.path)
 
     def earliest(self, case: _Case) -> Instruction:
         """An instruction that is wrong though its operands are right."""
         wrong = case.module.entry.root
-        tested: set[Instruction] = set()
-        suspects = _ancestors([wrong])
+        tested = indivisible(case.module.entry)  # which cannot be tested by themselves
+        suspects = [each for each in _ancestors([wrong]) if each not in tested]
         while True:
             if suspects:
                 probes = _middle(suspects)
@@ -209,7 +268,7 @@ class _Search:
             if each.op.calls_whole and not each.op.starts and each.opcode != "custom-call"
         ]
         for caller in callers:
-            operands = values_of(caller.operands, case.arguments, self._judge.options)
+            operands = self._operands(case, caller)
             for computation, arguments, iteration in self._calls(caller, operands):
                 called = self.original(computation.root).parent or computation
                 yield _Case(
@@ -218,50 +277,58 @@ class _Search:
                     (*case.path, Call(self.original(caller), called, iteration)),
                 )
         flat = case.module.clone()
-        if len(working) > 1 and inline(
-            flat, lambda each: each.opcode == "call" and each.parent is flat.entry
-        ):
+        calls = {each for each in flat.entry if each.opcode == "call"} - per_device(flat.entry)
+        if len(working) > 1 and inline(flat, calls.__contains__):
             yield case._replace(module=flat)
 
+    def _operands(self, case: _Case, caller: Instruction) -> Inputs:
+        options = self._judge.options
+        if caller not in per_device(case.module.entry) or len(case.inputs.devices) > 1:
+            return values_of(caller.operands, case.inputs, options)
+        return record(case.module, case.inputs.devices[0], caller, caller.operands, options)[0]
+
     def _calls(
-        self, caller: Instruction, operands: tuple[Value, ...]
-    ) -> Iterator[tuple[Computation, tuple[Value, ...], int | None]]:
+        self, caller: Instruction, operands: Inputs
+    ) -> Iterator[tuple[Computation, Inputs, int | None]]:
         called = caller.called_computations
         if caller.opcode == "conditional":
-            index = branch_taken(operands[0], len(called))
-            yield called[index], (operands[index + 1],), None
+            for index in {branch_taken(each[0], len(called)) for each in operands.devices}:
+                given = [(each[index + 1],) for each in operands.devices]
+                yield called[index], operands._replace(devices=given), None
         elif caller.opcode != "while":
             yield called[0], operands, None
         else:
-            yield from self._iterations(caller, operands[0])
+            yield from self._iterations(caller, operands)
 
     def _iterations(
-        self, loop: Instruction, state: Value
-    ) -> Iterator[tuple[Computation, tuple[Value, ...], int]]:
+        self, loop: Instruction, state: Inputs
+    ) -> Iterator[tuple[Computation, Inputs, int]]:
         """The iterations whose results differ, each from the reference's own state."""
         judge = self._judge
         rtol = _SUSPECT if judge.rtol is None else judge.rtol
+        iteration = 0
         try:
             condition, body = (
                 [
-                    compile(_alone(computation), each, judge.options)
+                    compile_for_inputs(_alone(computation), state, each, judge.options)
                     for each in (judge.backend, judge.reference)
                 ]
                 for computation in (loop["condition"], loop["body"])
             )
-        except HloError:
-            return
-        iteration = 0
-        while True:
-            theirs, goes_on = (bool(each(state)) for each in condition)
-            if theirs != goes_on:
-                yield loop["condition"], (state,), iteration
-            if not goes_on:
-                return
-            actual, expected = (each(state) for each in body)
-            if not compare(actual, expected, rtol=rtol, atol=judge.atol).matches:
-                yield loop["body"], (state,), iteration
-            state, iteration = expected, iteration + 1
+            while True:
+                theirs, goes_on = (list(map(bool, each(state.devices))) for each in condition)
+                if theirs != goes_on:
+                    yield loop["condition"], state, iteration
+                if not all(goes_on):
+                    return
+                actual, expected = (each(state.devices) for each in body)
+                if not compare(actual, expected, rtol=rtol, atol=judge.atol).matches:
+                    yield loop["body"], state, iteration
+                state = state._replace(devices=[(each,) for each in expected])
+                iteration += 1
+        except HloError:  # which may be the very crash that is sought
+            yield loop["body"], state, iteration
+            yield loop["condition"], state, iteration
 
 
 def _alone(computation: Computation) -> Module:
@@ -270,6 +337,12 @@ def _alone(computation: Computation) -> Module:
 
 def _is_working(instruction: Instruction) -> bool:
     return instruction.opcode != "parameter" and not is_free(instruction)
+
+
+def _computes(instruction: Instruction) -> bool:
+    """Whether it is more than a mark of how a value is sharded."""
+    is_mark = target_of(instruction).annotation or is_exit(instruction)
+    return not (is_mark or instruction.opcode in ("tuple", "get-tuple-element"))
 
 
 def _working(computation: Computation) -> list[Instruction]:

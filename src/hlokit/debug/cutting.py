@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from hlokit.analysis.paths import output_paths
+from hlokit.analysis.sharding.partitioning import communicates, is_entrance, is_whole
 from hlokit.backends.interface import RunOptions
+from hlokit.debug.soundness import indivisible, per_device
 from hlokit.ir.computation import Computation
 from hlokit.ir.copying import map_calls
 from hlokit.ir.graph import post_order
@@ -14,11 +16,14 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module, set_output_paths
 from hlokit.ir.names import Names
 from hlokit.ir.shape import Shape
+from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Value
 from hlokit.ops import OPS
-from hlokit.replay.running import run
+from hlokit.replay.inputs import Inputs
+from hlokit.replay.timing import replay
 
 _KEPT_ATTRIBUTES = ("replica_count", "num_partitions", "frontend_attributes")
+_IDS = ("partition-id", "replica-id")
 
 
 class Cut(NamedTuple):
@@ -36,18 +41,22 @@ def cut(
 
     It holds what they need of `inside` (by default, everything) and the constants that those
     read. Other operands become parameters, numbered after the `inputs` that the caller insists on.
+    A `shard_map` is cut in two only for outputs that lie inside it.
     """
     computation = outputs[0]._owner()
     original = computation.parent
     assert original is not None
+    is_local = not per_device(computation).isdisjoint(outputs)
+    bound = set() if is_local else indivisible(computation)
 
     def is_kept(each: Instruction) -> bool:
-        if each.opcode == "parameter":
+        if each.opcode == "parameter" or (is_local and is_entrance(each) and each not in outputs):
             return False
         # The state between a start and its done is no value that a caller could give.
         return (
             inside is None
             or each in inside
+            or each in bound
             or is_free(each)
             or each.op.starts is not None
             or each.opcode == "async-update"
@@ -57,6 +66,10 @@ def cut(
     order = [each for each in computation.post_order() if each in needed]
     boundary = list(dict.fromkeys([*inputs, *(each for each in order if not is_kept(each))]))
     copies = {each: parameter_for(each, number) for number, each in enumerate(boundary)}
+    if computation is original.entry and is_whole(original):
+        for each in copies.keys() & computation.parameters:
+            for name in ("sharding", "frontend_attributes"):
+                copies[each][name] = each.attributes.get(name)
     for each in order:
         if each not in copies:
             copy = copies[each] = each.clone(*map(copies.__getitem__, each.operands))
@@ -114,12 +127,23 @@ def sinks(instructions: Sequence[Instruction]) -> list[Instruction]:
     return [each for each in instructions if each not in read]
 
 
-def values_of(
-    instructions: Sequence[Instruction], arguments: Sequence[Value], options: RunOptions
-) -> tuple[Value, ...]:
-    """What they are when the builtin engine runs their computation on `arguments`."""
+def values_of(instructions: Sequence[Instruction], inputs: Inputs, options: RunOptions) -> Inputs:
+    """What they are on each device, when the builtin engine runs their computation."""
     if not instructions:
-        return ()
-    module, inputs = cut(instructions)
-    result = run(module, *(arguments[each["number"]] for each in inputs), options=options)
-    return tuple(result) if len(instructions) > 1 else (result,)
+        return inputs._replace(devices=[() for _ in inputs.devices])
+    module, read = cut(instructions)
+    given = [tuple(arguments[each["number"]] for each in read) for arguments in inputs.devices]
+    results = replay(module, inputs._replace(devices=given), "builtin", options).results
+    devices = [tuple(each) if len(instructions) > 1 else (each,) for each in results]
+    return inputs._replace(devices=devices)
+
+
+def snapshot_of(module: Module, inputs: Inputs, results: Sequence[Value], device: int) -> Snapshot:
+    """Of one device, if the module can run on it alone. No file holds the results of several."""
+    is_shared = any(communicates(each) or each.opcode in _IDS for each in module.instructions())
+    if len(inputs.devices) == 1 or not is_shared:
+        if len(inputs.devices) > 1:
+            module["replica_count"] = module["num_partitions"] = 1
+        return Snapshot(module, inputs.devices[device], results[device])
+    module["replica_count"], module["num_partitions"] = inputs.replicas, inputs.partitions
+    return Snapshot(module, device_arguments=tuple(inputs.devices))

@@ -96,7 +96,7 @@ class ReplayReport(Report):
         and faults."""
         file = self.module.source.file
         for each in filter(None, (self.run, self.reference_run)):
-            if len(each.run_seconds) > 1 or each.backend == "xla":
+            if len(each.run_seconds) > 1 or each.backend.startswith(("xla", "jaxlib")):
                 yield Remark(HloNote(str(each)))
         for finding in self.findings:
             details = str(finding).partition("\n")[2]

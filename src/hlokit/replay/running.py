@@ -188,8 +188,10 @@ def backend_named(
 
 
 def backend_name(backend: str | Backend) -> str:
-    """Of one that is made already, its class's name without "Backend"."""
+    """Of one that is made already, its `name`, or else its class's without "Backend"."""
     name = backend if isinstance(backend, str) else type(backend).__name__
+    if isinstance(own := getattr(backend, "name", None), str):
+        return own
     return name.removesuffix("Backend").lower() or name
 
 

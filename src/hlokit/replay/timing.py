@@ -37,7 +37,7 @@ def replay(
     module: Module, inputs: Inputs, backend: str | Backend, options: RunOptions, runs: int = 1
 ) -> TimedRun:
     start = time.perf_counter()
-    executable = _compile(module, inputs, backend, options, once=runs == 1)
+    executable = compile_for_inputs(module, inputs, backend, options, once=runs == 1)
     compile_seconds = time.perf_counter() - start
     results: list[Value] = []
     run_seconds = []
@@ -49,8 +49,13 @@ def replay(
     return TimedRun(results, compile_seconds, run_seconds, running.backend_name(backend))
 
 
-def _compile(
-    module: Module, inputs: Inputs, backend: str | Backend, options: RunOptions, *, once: bool
+def compile_for_inputs(
+    module: Module,
+    inputs: Inputs,
+    backend: str | Backend,
+    options: RunOptions,
+    *,
+    once: bool = False,
 ) -> DevicesExecutable:
     if inputs.replicas * inputs.partitions > 1:
         return running.compile_devices(module, backend, options, inputs.replicas, inputs.partitions)

@@ -6,8 +6,9 @@ import dataclasses
 import functools
 import os
 import re
+import shutil
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, get_args
 
 from hlokit.analysis.sharding.counts import stated_partitions
@@ -18,7 +19,7 @@ from hlokit.backends.xla.host_calls import HostCalls
 from hlokit.backends.xla.jobs import Cluster, Job, Setup
 from hlokit.backends.xla.lowering import lower, stub_of
 from hlokit.backends.xla.readiness import is_xlas_own, unfinished
-from hlokit.backends.xla.sessions import Program
+from hlokit.backends.xla.sessions import Program, jaxlib_version
 from hlokit.backends.xla.signature import Signature
 from hlokit.errors import HloError, HloWarning, RunError
 from hlokit.formats.files import blaming
@@ -41,6 +42,12 @@ class XlaBackend:
     """"cpu", "gpu", "tpu", or the name of another installed plugin."""
     flags: str | Sequence[str] = ()
     """XLA's own flags. They follow those in `XLA_FLAGS`, and so override them."""
+    compiler_options: Mapping[str, bool | int | str] = dataclasses.field(
+        default_factory=dict, hash=False
+    )
+    """As `jax.jit` takes them. Unlike other flags, other options need no new process."""
+    python: str | None = None
+    """The interpreter of another environment, whose jaxlib is to run. It needs no hlokit."""
     threads: int | None = None
     """The size of XLA's thread pools on the CPU. By default, a thread for each core."""
     passes: Passes = "auto"
@@ -66,6 +73,22 @@ class XlaBackend:
             raise HloError(f"the coordinator must be HOST:PORT, not '{self.coordinator}'")
         if not 0 <= self.process_id < self.num_processes:
             raise HloError(f"{self.num_processes} processes have no id {self.process_id}")
+
+    @property
+    def version(self) -> str:
+        """That of its jaxlib."""
+        return jaxlib_version(self._setup(1, RunOptions()))
+
+    @property
+    def name(self) -> str:
+        """What reports call it."""
+        return "xla" if self.python is None else f"jaxlib {self.version}"
+
+    @property
+    def all_flags(self) -> str:
+        """Those of `XLA_FLAGS`, and then its own."""
+        own = self.flags if isinstance(self.flags, str) else " ".join(self.flags)
+        return f"{os.environ.get('XLA_FLAGS', '')} {own}".strip()
 
     def compile(self, module: Module, options: RunOptions) -> Executable:
         """A module that was dumped before partitioning takes and gives whole arrays."""
@@ -106,6 +129,7 @@ class XlaBackend:
                 optimize_code=self.passes != "required",
                 max_memory=options.max_memory,
                 callbacks=host.answered,
+                compiler_options=tuple(self.compiler_options.items()),
             )
             with blaming(file):
                 program = Program(setup, job, module.name, options.timeout, host.answer)
@@ -132,11 +156,11 @@ class XlaBackend:
             cluster = Cluster(self.coordinator, processes, self.process_id or 0, wait)
         if devices > 1 and devices % processes:
             raise RunError(f"{devices} devices cannot be shared evenly by {processes} processes")
-        own = self.flags if isinstance(self.flags, str) else " ".join(self.flags)
-        flags = f"{os.environ.get('XLA_FLAGS', '')} {own}".strip()
+        flags = self.all_flags
         local_devices = max(devices // processes, 1) if self.platform == "cpu" else 1
         folder = os.getcwd() if flags else ""
-        return Setup(self.platform, flags, self.threads, local_devices, cluster, folder)
+        python = self.python and os.path.abspath(shutil.which(self.python) or self.python)
+        return Setup(self.platform, flags, self.threads, local_devices, cluster, folder, python)
 
 
 def partitions_of(module: Module) -> int:

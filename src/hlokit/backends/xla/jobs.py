@@ -30,6 +30,7 @@ class Setup(NamedTuple):
     local_devices: int
     cluster: Cluster | None
     folder: str  # that relative paths in the flags start from
+    python: str | None = None  # the interpreter of another environment
 
 
 class Job(NamedTuple):
@@ -47,3 +48,4 @@ class Job(NamedTuple):
     optimize_code: bool
     max_memory: int | None
     callbacks: tuple[bool, ...] = ()  # for each, whether the caller answers it, or it does nothing
+    compiler_options: tuple[tuple[str, bool | int | str], ...] = ()

@@ -1,31 +1,38 @@
-"""The worker's side of the XLA backend: all here runs in the process that holds jaxlib."""
+"""The worker's side of the XLA backend: all here runs in the process that holds jaxlib.
+
+That may be another environment, with an older jaxlib, so running imports only JAX and NumPy.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import importlib
+import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.extend.backend
+import jaxlib
 import numpy as np
 from jax.interpreters.mlir import ir, make_ir_context
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxlib import _jax, xla_client
+from jaxlib import xla_client
 
-from hlokit.analysis.sharding.shards import ShardGrid
-from hlokit.backends.xla.chips import Destination
 from hlokit.backends.xla.jobs import Cluster, Job, Setup
 from hlokit.errors import RunError
-from hlokit.formats.mlir.conversion import add_requests, stablehlo_of_proto
-from hlokit.formats.mlir.signature import Requests
-from hlokit.ir.value import Array
 from hlokit.isolation import ask_caller
 
+if TYPE_CHECKING:
+    from hlokit.backends.xla.chips import Destination
+    from hlokit.formats.mlir.signature import Requests
+    from hlokit.ir.value import Array
+
+_jax = xla_client._xla
 _OLDEST = (0, 10, 2)
+_OLDEST_ELSEWHERE = (0, 4, 38)
 # The pipeline of the CPU and the GPU, then the pass as XLA names it, and as libtpu does.
 _PARTITIONERS = ("spmd-partitioner", "spmd-partitioning", "tpu-spmd-partitioning")
 # What XLA can generate code without. Names that a version or a platform lacks do no harm.
@@ -36,7 +43,7 @@ _OPTIONAL_PASSES = (
     "topk-rewriter gemv-rewriter cpu-all-reduce-combiner "
     "fusion cpu_multi_output_fusion multi_output_fusion small-while-loop-hoisting"
 ).split()
-_EXACT_CODE = {
+_EXACT_CODE: dict[str, bool | int | str] = {
     "xla_backend_optimization_level": 0,
     "xla_allow_excess_precision": False,
     "xla_cpu_enable_fast_math": False,
@@ -47,15 +54,20 @@ _swapped_in: list[bytes] = []
 _imagined: list[Any] = []  # devices that serve only to compile for
 
 
-def configure(setup: Setup) -> None:
-    if jax.__version_info__ < _OLDEST:
+def configure(setup: Setup) -> str:
+    """Gives the version of jaxlib."""
+    if jax.__version_info__ < (oldest := _OLDEST_ELSEWHERE if setup.python else _OLDEST):
         raise RunError(
-            f"the XLA backend needs jax {'.'.join(map(str, _OLDEST))} or later, not "
+            f"the XLA backend needs jax {'.'.join(map(str, oldest))} or later, not "
             f"{jax.__version__}: pip install --upgrade jax jaxlib"
         )
     jax.config.update("jax_enable_x64", True)
-    jax.config.update("jax_num_cpu_devices", setup.local_devices)
+    if hasattr(jax.config, "jax_num_cpu_devices"):
+        jax.config.update("jax_num_cpu_devices", setup.local_devices)
+    else:
+        os.environ["XLA_FLAGS"] += f" --xla_force_host_platform_device_count={setup.local_devices}"
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+    return str(jaxlib.__version__)
 
 
 def join(cluster: Cluster) -> None:
@@ -91,11 +103,17 @@ def open_platform(platform: str) -> None:
         ) from None
 
 
-def compile(key: int, job: Job, platform: str, forgotten: Sequence[int]) -> None:
+def compile(key: int, job: Job, platform: str, forgotten: Sequence[int]) -> list[list[bytes]]:
+    """Of a job on whole arrays, gives the `OpSharding` protos of the parameters and the outputs."""
     for each in forgotten:
         _programs.pop(each, None)
     _load_kernels(job)
     _programs[key] = _Program(job, platform)
+    if not job.is_whole:
+        return []
+    executable = _programs[key].executable
+    sides = (executable.get_parameter_shardings(), executable.get_output_shardings())
+    return [[each.SerializeToString() for each in side or ()] for side in sides]
 
 
 def _load_kernels(job: Job) -> None:
@@ -135,6 +153,8 @@ def imagine(chip: Destination, count: int) -> None:
 
 def compile_only(job: Job, requests: Requests, folder: str, each_pass: bool) -> None:
     """The result is left in the dump, which alone holds its buffer assignment."""
+    from hlokit.formats.mlir.conversion import add_requests, stablehlo_of_proto
+
     options = _options(job, _imagined)
     dump = {"to": folder, "hlo_as_proto": True, "large_constants": True}
     if each_pass:
@@ -154,35 +174,27 @@ def compile_only(job: Job, requests: Requests, folder: str, each_pass: bool) -> 
 
 class _Program:
     def __init__(self, job: Job, platform: str) -> None:
-        self.is_whole = job.is_whole
         self.devices = _devices(platform, job.replicas * job.partitions)
         self.mesh = Mesh(np.array(self.devices), "devices")
-        program, extra = _jax.mlir.hlo_to_stablehlo(job.module), {}
+        program, extra = _as_mlir(job.module), {}
         if job.callbacks:  # jaxlib takes them only with a parsed module
             program = ir.Module.parse(program, make_ir_context())
             numbered = enumerate(job.callbacks)
             extra["host_callbacks"] = [functools.partial(_call_back, *each) for each in numbered]
+        client, options = self.devices[0].client, _options(job, self.devices)
         with _swapping_in(job.finished):
-            self.executable = self.devices[0].client.compile_and_load(
-                program,
-                xla_client.DeviceList(tuple(self.devices)),
-                _options(job, self.devices),
-                **extra,
-            )
+            if hasattr(client, "compile_and_load"):
+                devices = xla_client.DeviceList(tuple(self.devices))
+                self.executable = client.compile_and_load(program, devices, options, **extra)
+            else:
+                self.executable = client.compile(program, options, **extra)
         if job.max_memory is not None:
             _check_memory(self.executable, len(self.devices), job.max_memory)
 
     def run(self, arguments: Sequence[Sequence[Array]]) -> list[list[Array]]:
-        """Takes and gives a list of arrays for each device, or one list of whole arrays."""
-        columns: list[Sequence[Array]] = list(zip(*arguments))
-        if self.is_whole:
-            pairs = zip(arguments[0], self.executable.get_parameter_shardings() or (), strict=True)
-            columns = [self._grid(sharding, whole).split(whole) for whole, sharding in pairs]
-        outputs = self.executable.execute_sharded(list(map(self._place, columns)))
+        """Takes and gives a list of arrays for each device."""
+        outputs = self.executable.execute_sharded(list(map(self._place, zip(*arguments))))
         results = list(map(self._collect, outputs.disassemble_into_single_device_arrays()))
-        if self.is_whole:
-            joining = zip(results, self.executable.get_output_shardings() or ())
-            return [[self._grid(sharding, shards[0]).join(shards) for shards, sharding in joining]]
         return [[pieces[at] for pieces in results] for at in range(len(self.devices))]
 
     def _place(self, pieces: Sequence[Array]) -> Any:
@@ -207,13 +219,11 @@ class _Program:
         everyone = np.array(data).view(own.dtype).reshape(len(self.devices), *own.shape[1:])
         return [everyone[at, ...] for at in range(len(everyone))]
 
-    def _grid(self, proto: Any, array: Array) -> ShardGrid:
-        from hlokit.formats.proto import schema, shardings
 
-        sharding = shardings.read_sharding(schema.decode("OpSharding", proto.SerializeToString()))
-        if sharding.kind in ("manual", "unreduced"):
-            raise RunError(f"shards that are {sharding.kind} make up no whole array")
-        return ShardGrid.of(sharding, array.ndim, len(self.devices))
+def _as_mlir(proto: bytes) -> Any:
+    if hasattr(_jax.mlir, "hlo_to_stablehlo"):
+        return _jax.mlir.hlo_to_stablehlo(proto)
+    return _jax.mlir.xla_computation_to_mlir_module(_jax.XlaComputation(proto))
 
 
 def _call_back(number: int, is_answered: bool, *operands: Any) -> tuple[Any, ...]:
@@ -252,10 +262,11 @@ def _options(job: Job, devices: list[Any]) -> Any:
         disabled += _PARTITIONERS
     if not job.optimize_hlo:
         disabled += _OPTIONAL_PASSES
+    overrides = ({} if job.optimize_code else _EXACT_CODE) | dict(job.compiler_options)
+    disabled += filter(None, str(overrides.pop("xla_disable_hlo_passes", "")).split(","))
     if disabled:
         build.debug_options.xla_disable_hlo_passes = ",".join(disabled)
-    if not job.optimize_code:
-        options.env_option_overrides = list(_EXACT_CODE.items())
+    options.env_option_overrides = list(overrides.items())
     return options
 
 

@@ -11,16 +11,19 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from hlokit.analysis.sharding.shards import ShardGrid
 from hlokit.backends.xla.jobs import Cluster, Job, Setup
-from hlokit.errors import HloError, RunTimeoutError
+from hlokit.errors import HloError, RunError, RunTimeoutError, XlaCrashError
+from hlokit.formats.proto import schema, shardings
 from hlokit.ir.value import Array
-from hlokit.isolation import Worker, require_jaxlib
+from hlokit.isolation import RejectedError, Worker, require_jaxlib
 
 _RUNTIME = "hlokit.backends.xla.runtime"
 _PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 _KEPT = 4
 _START_TIMEOUT = 600
 _keys = itertools.count()
+_versions: dict[str | None, str] = {}  # of jaxlib, by interpreter
 
 
 class Program:
@@ -42,12 +45,31 @@ class Program:
             self._compile_in(session)
 
     def run(self, arguments: Sequence[Sequence[Array]]) -> list[list[Array]]:
+        """Takes and gives a list of arrays for each device, or one list of whole arrays."""
         session = _session(self._setup)
         with session.lock:
             self._compile_in(session)
             doing = f"running '{self._name}'"
             settings = {"timeout": self._timeout, "answer": self._answer}
-            return list(session.call("run", self._key, arguments, doing=doing, **settings))
+            if self._job.is_whole:
+                arguments = self._split(arguments[0])
+            results = list(session.call("run", self._key, arguments, doing=doing, **settings))
+        return [self._joined(results)] if self._job.is_whole else results
+
+    def _split(self, wholes: Sequence[Array]) -> list[list[Array]]:
+        pairs = zip(self._shardings[0], wholes, strict=True)
+        columns = [self._grid(sharding, whole).split(whole) for sharding, whole in pairs]
+        return [[each[at] for each in columns] for at in range(self._job.partitions)]
+
+    def _joined(self, results: Sequence[Sequence[Array]]) -> list[Array]:
+        pairs = zip(self._shardings[1], zip(*results))
+        return [self._grid(sharding, shards[0]).join(shards) for sharding, shards in pairs]
+
+    def _grid(self, proto: bytes, array: Array) -> ShardGrid:
+        sharding = shardings.read_sharding(schema.decode("OpSharding", proto))
+        if sharding.kind in ("manual", "unreduced"):
+            raise RunError(f"shards that are {sharding.kind} make up no whole array")
+        return ShardGrid.of(sharding, array.ndim, self._job.partitions)
 
     def _compile_in(self, session: _Session) -> None:
         session.start()
@@ -57,9 +79,17 @@ class Program:
         session.compiled.difference_update(forgotten)
         arguments = (self._key, self._job, self._setup.platform, forgotten)
         doing = f"compiling '{self._name}'"
-        session.call("compile", *arguments, doing=doing, timeout=self._timeout)
+        self._shardings = session.call("compile", *arguments, doing=doing, timeout=self._timeout)
         session.compiled.add(self._key)
         weakref.finalize(self, session.forgotten.append, self._key)
+
+
+def jaxlib_version(setup: Setup) -> str:
+    if setup.python not in _versions:
+        session = _session(setup)
+        with session.lock:
+            session.start()
+    return _versions[setup.python]
 
 
 class _Session:
@@ -79,11 +109,10 @@ class _Session:
     def start(self) -> None:
         if self._worker is not None and self._worker.alive:
             return
-        require_jaxlib("the XLA backend")
         self.compiled.clear()
-        self._worker = Worker(_environment(self.setup))
+        self._worker = self._launch()
         try:
-            self.call("configure", self.setup, doing="starting", timeout=_START_TIMEOUT)
+            self._configure()
             if self.setup.cluster:
                 self._join(self.setup.cluster)
             self.call(
@@ -92,6 +121,25 @@ class _Session:
         except BaseException:
             self._worker.close()
             raise
+
+    def _launch(self) -> Worker:
+        if (python := self.setup.python) is None:
+            require_jaxlib("the XLA backend")
+        try:
+            return Worker(_environment(self.setup), python)
+        except OSError as error:
+            raise RunError(f"it cannot be started: {error.strerror}", file=python) from None
+
+    def _configure(self) -> None:
+        python = self.setup.python
+        try:
+            version = self.call("configure", self.setup, doing="starting", timeout=_START_TIMEOUT)
+        except (RejectedError, XlaCrashError) as error:
+            if python is None:
+                raise
+            reason = error.message.partition("while starting")[2]
+            raise RunError(f"it is no Python with a working JAX{reason}", file=python) from None
+        _versions[python] = version
 
     def _join(self, cluster: Cluster) -> None:
         try:

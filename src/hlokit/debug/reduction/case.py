@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 
+from hlokit.analysis.sharding.partitioning import is_whole
 from hlokit.backends.interface import RunOptions
 from hlokit.debug.cutting import values_of
 from hlokit.fake_data.arguments import fake_arguments
@@ -13,6 +14,7 @@ from hlokit.ir.literal import Literal
 from hlokit.ir.module import Module
 from hlokit.ir.value import Value
 from hlokit.ops import OPS
+from hlokit.replay.inputs import Inputs
 
 _SOURCES = frozenset({"parameter", "constant", "opt-barrier", "tuple", "get-tuple-element"})
 _DECORATIONS = ("sharding", "frontend_attributes", "backend_config", "origin", "statistics")
@@ -43,7 +45,8 @@ class Case:
         )
 
     def values_of(self, instructions: Sequence[Instruction]) -> tuple[Value, ...]:
-        return values_of(instructions, self.actual_arguments, self.options)
+        inputs = Inputs([self.actual_arguments], "snapshot")
+        return values_of(instructions, inputs, self.options).devices[0]
 
     @functools.cached_property
     def cost(self) -> tuple[int, ...]:
@@ -78,6 +81,21 @@ def freeze_arguments(module: Module, arguments: Sequence[Value]) -> None:
     """Puts the arguments into the module, so that its text alone reproduces a run."""
     entry = module.entry
     entry.set_root(entry.root)
+    is_sharded = is_whole(module)
     for parameter, value in reversed(list(zip(entry.parameters, arguments))):
-        entry.replace(parameter, frozen(module, parameter, value))
+        data = frozen(module, parameter, value)
+        entry.replace(parameter, _sharded_like(parameter, data) if is_sharded else data)
     module.forget_signature()
+
+
+def _sharded_like(parameter: Instruction, data: Instruction) -> Instruction:
+    shardy = dict(parameter["frontend_attributes"]).get("xla.sdy.sharding")
+    if not (parameter["sharding"] or shardy):
+        return data
+    attributes = {"custom_call_target": "Sharding"}
+    mark = Instruction("sharded", OPS["custom-call"], data.shape, (data,), attributes)
+    mark["sharding"] = parameter["sharding"]
+    if shardy:
+        listed = f"#sdy.sharding_per_value<[{shardy.removeprefix('#sdy.sharding')}]>"
+        mark["frontend_attributes"] = (("xla.sdy.sharding", listed),)
+    return data._owner().add(mark)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -11,10 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from hlokit.backends.interface import Backend, RunOptions
+from hlokit.debug.cure.diagnosis import Diagnosis
+from hlokit.debug.disagreement import Judge
 from hlokit.debug.reduction.case import freeze_arguments
-from hlokit.debug.reduction.interest import ShellTest, crashes, disagrees, makes_nan
+from hlokit.debug.reduction.dimensions import sizes_in
+from hlokit.debug.reduction.interest import SameFault, ShellTest, makes_nan
 from hlokit.debug.reduction.search import Progress, reduce
-from hlokit.debug.reproducer.writing import write_reproducer
+from hlokit.debug.reproducer.writing import note_outcome, write_reproducer
 from hlokit.errors import HloError, UsageError
 from hlokit.fake_data.arguments import with_fake_constants
 from hlokit.formats.atomic import StrPath, unused_name
@@ -42,16 +44,27 @@ class Reduction(Report):
     trial: Comparison | None = None
     """Where the output is a script, what `write_reproducer` returned."""
     output: str = ""
+    diagnosis: Diagnosis | None = None
+    """Of a fault of XLA's: what cures the original, and also every smaller case that was kept."""
 
     def _sections(self, top: int | None) -> Iterator[Section]:
-        yield (
+        sizes = ", ".join(f"{each:,}" for each in self._sizes)
+        summary = (
             f"reduced {self.original_instructions} instructions to {self.instructions} "
             f"in {self.tests} tests: {self.output}"
         )
+        yield [summary, f"the sizes of dimensions that are left: {sizes}"] if sizes else summary
+        if self.diagnosis:
+            yield from self.diagnosis._sections(top)
+
+    @property
+    def _sizes(self) -> list[int]:
+        return sizes_in(self.best.module)
 
     def _data(self, top: int | None) -> Any:
         keys = ("output", "original_instructions", "instructions", "tests")
-        return {key: getattr(self, key) for key in keys}
+        diagnosis = self.diagnosis.to_json() if self.diagnosis else {"cure": None}
+        return {key: getattr(self, key) for key in keys} | {"sizes": self._sizes} | diagnosis
 
 
 def reduce_to_file(
@@ -70,11 +83,14 @@ def reduce_to_file(
     max_tests: int | None = None,
     options: RunOptions | None = None,
     on_progress: Callable[[Progress], object] = lambda progress: None,
+    on_test: Callable[[str], object] = lambda doing: None,
 ) -> Reduction:
     """Shrinks a snapshot, a module or a file as `hlo reduce` does. `output` holds the best so far.
 
     Give one test: `test`, a shell command that exits 0 on a candidate's path; or `crash`,
-    `disagree` or `nan`, for `crashes`, `disagrees` and `makes_nan`. Each test gets the timeout of
+    `disagree` or `nan`, for `crashes`, `disagrees` and `makes_nan`. An empty `crash` stands for the
+    original's message. For a fault of XLA's it first finds the cure, telling `on_test` of each
+    step, and keeps only cases that yield to it too. Each test gets the timeout of
     `options`, or else about ten times what the original took. An output named `NAME.py` is written
     by `write_reproducer`, once the search ends or is interrupted.
     """
@@ -86,6 +102,12 @@ def reduce_to_file(
     verify(module, allow_mixed_precision=True)
     if options.fake_constants:
         module = with_fake_constants(module, options.seed)
+    same = None
+    if disagree or crash is not None:
+        judge = Judge(backend, reference, options, rtol, atol, on_test)
+        same = SameFault(judge, Snapshot(module, arguments), crash)
+        backend, reference = same.judge.backend, same.judge.reference
+    diagnosis = same.diagnosis if same else None
     if arguments and not (holds_data(output) or is_script(output)):
         freeze_arguments(module := module.clone(), arguments)
         arguments = None
@@ -95,13 +117,7 @@ def reduce_to_file(
         unused_name(Path(output).with_suffix(".reduced"), suffix) if is_script(output) else output
     )
     shell = ShellTest(test or "", os.path.basename(interim))
-    chosen: Callable[..., Any] = makes_nan if nan else shell
-    if crash is not None:
-        chosen = functools.partial(crashes, message=crash, backend=backend)
-    elif disagree:
-        chosen = functools.partial(
-            disagrees, backend=backend, reference=reference, rtol=rtol, atol=atol
-        )
+    chosen: Callable[..., Any] = same or (makes_nan if nan else shell)
     latest: list[Progress] = []
 
     def keep(progress: Progress) -> None:
@@ -116,12 +132,13 @@ def reduce_to_file(
         if not is_script(output):
             return None
         try:
-            trial = write_reproducer(
-                case, output, backend=backend, rtol=rtol, atol=atol, options=limited
-            )
+            given: Any = {"rtol": rtol, "atol": atol, "options": limited, "reference": reference}
+            cure = diagnosis.cure if diagnosis else None
+            trial = write_reproducer(case, output, backend=backend, cure=cure, **given)
         except HloError as error:
             raise HloError(f"{error.message}; the case is in {interim} instead") from error
         os.remove(interim)
+        note_outcome(output, trial, backend)
         return trial
 
     limited = dataclasses.replace(options, timeout=options.timeout or _VALUES_TIMEOUT)
@@ -150,6 +167,7 @@ def reduce_to_file(
         tests=last.tests,
         trial=script_of(best),
         output=os.fspath(output),
+        diagnosis=diagnosis,
     )
 
 

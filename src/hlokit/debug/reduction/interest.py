@@ -6,15 +6,18 @@ Each gives what it found, or None. A case with no arguments runs on fake ones.
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import signal
 import subprocess
 import tempfile
 
 from hlokit.backends.interface import Backend, RunOptions
-from hlokit.debug.disagreement import Judge
+from hlokit.debug.cure.diagnosis import Diagnosis, diagnose, tried_as_flags
+from hlokit.debug.disagreement import WRONG_ANSWER, Judge, Trial, gist, symptom, with_suspect_first
 from hlokit.debug.nonfinite import NonFinite, find_nonfinite
-from hlokit.errors import HloError, RunTimeoutError
+from hlokit.debug.soundness import assumptions
+from hlokit.errors import HloError, RunError, RunTimeoutError
 from hlokit.fake_data.arguments import fake_arguments
 from hlokit.formats.saving import save
 from hlokit.formats.sources import as_snapshot
@@ -22,6 +25,7 @@ from hlokit.ir.module import Module
 from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Value
 from hlokit.replay.comparison import Comparison
+from hlokit.replay.inputs import Inputs
 from hlokit.replay.running import run, unpack
 
 
@@ -102,7 +106,61 @@ def disagrees(
 ) -> Comparison | None:
     """The comparison of two backends' results, if they differ by more than rounding explains."""
     judge = Judge(backend, reference, options or RunOptions(), rtol, atol)
-    return judge.disagreement(*_with_arguments(case, options))
+    trial = _trial(judge, case)
+    if (fault := trial.fault()) and fault.problem and fault.problem.startswith("XLA "):
+        raise RunError(fault.problem, file=trial.module.source.file)
+    return fault
+
+
+class SameFault:
+    """A candidate goes wrong as the original does, and for the same reason as far as XLA tells.
+
+    With `crash`, the backend must fail with that message, or for "" with the original's. Without
+    it, the two backends must disagree.
+    """
+
+    def __init__(self, judge: Judge, original: Snapshot, crash: str | None) -> None:
+        self.judge, self._crash = judge, crash
+        self.diagnosis: Diagnosis | None = None
+        self._assumptions = assumptions(original.module)
+        self._gist = ""
+        trial = _trial(judge, original)
+        if crash is None:
+            if (fault := trial.fault()) and symptom(fault) == WRONG_ANSWER:
+                trial, fault, notes = with_suspect_first(trial, fault)
+                self.judge = trial.judge
+                self._diagnose(trial, fault, notes)
+            elif fault:
+                message = f"{fault.problem}; --crash reduces that"
+                raise RunError(message, file=original.module.source.file)
+        elif error := crashes(original, crash, backend=judge.backend, options=judge.options):
+            self._gist = gist(error.message)
+            with contextlib.suppress(HloError):  # with no reference, no cure can be checked
+                if fault := trial.fault():
+                    self._diagnose(trial, fault, ())
+
+    def _diagnose(self, trial: Trial, fault: Comparison, notes: tuple[str, ...]) -> None:
+        found = diagnose(trial, fault)
+        self.diagnosis = found and tried_as_flags(found, trial).noting(*notes)
+
+    def __call__(self, candidate: Snapshot, *, options: RunOptions) -> bool:
+        judge = dataclasses.replace(self.judge, options=options, on_test=lambda doing: None)
+        trial = _trial(judge, candidate)
+        if not assumptions(candidate.module) <= self._assumptions:
+            return False
+        if self._crash is None:
+            is_alike = symptom(trial.of(judge.backend)) == WRONG_ANSWER
+        else:
+            error = crashes(candidate, self._crash, backend=judge.backend, options=options)
+            is_alike = error is not None and (
+                bool(self._crash) or gist(error.message) == self._gist
+            )
+        return is_alike and (self.diagnosis is None or self.diagnosis.fits(trial))
+
+
+def _trial(judge: Judge, case: Snapshot | Module) -> Trial:
+    module, arguments = _with_arguments(case, judge.options)
+    return Trial(judge, module, Inputs([arguments], "snapshot"))
 
 
 def makes_nan(case: Snapshot | Module, *, options: RunOptions | None = None) -> NonFinite | None:

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from hlokit.backends.interface import RunOptions
 from hlokit.debug.reduction.case import Case
-from hlokit.debug.reduction.strategies import STRATEGIES, Strategy
+from hlokit.debug.reduction.dimensions import sizes_in
+from hlokit.debug.reduction.strategies import STRATEGIES, Strategy, resizing
 from hlokit.errors import HloError
 from hlokit.formats.sources import Source, as_snapshot
 from hlokit.formats.text.printer import to_text
@@ -22,6 +23,7 @@ from hlokit.replay.comparison import arrays_of
 from hlokit.verifier import verify
 
 Subject = TypeVar("Subject", Module, Snapshot)
+_UNITS = (1, 2, 8)  # a fault may need a size to be a multiple of one of these
 
 
 class Progress(NamedTuple):
@@ -78,7 +80,7 @@ def reduce(
             case, lambda each: is_interesting(present(each)), announce, pool, jobs, seed, max_tests
         )
         announce(search, True, "")
-        while any([search.apply(strategy) for strategy in STRATEGIES]):  # noqa: C419
+        while any([search.apply(each) for each in STRATEGIES]) or search.least_sizes():  # noqa: C419
             pass
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C is prompt
@@ -121,6 +123,26 @@ class _Search:
             else:
                 size = (size + 1) // 2 if size > 1 else 0
         return self.best is not start
+
+    def least_sizes(self) -> bool:
+        """Halving leaves each size at up to twice the least at which the fault starts."""
+        start = self.best
+        for size in sizes_in(start.module):
+            for unit in _UNITS:
+                if size % unit == 0 and size > unit and self._resize(size, size - unit):
+                    dull, least = size // 2 // unit, size // unit - 1
+                    while least - dull > 1:
+                        middle = (dull + least) // 2
+                        if self._resize(least * unit, middle * unit):
+                            least = middle
+                        else:
+                            dull = middle
+                    break
+        return self.best is not start
+
+    def _resize(self, size: int, smaller: int) -> bool:
+        strategies = (resizing(size, smaller, with_multiples=each) for each in (False, True))
+        return any(self._take_first(each, [[None]]) for each in strategies)
 
     def _budget(self) -> int:
         return (

@@ -17,7 +17,9 @@ from hlokit.debug.cutting import cut, is_free, parameter_for, sinks
 from hlokit.debug.reduction.case import Case, decorations, freeze_arguments, frozen
 from hlokit.debug.reduction.dimensions import shrink, sizes_in
 from hlokit.debug.reduction.iterations import loop_states
+from hlokit.debug.soundness import indivisible
 from hlokit.errors import EditError, HloError
+from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.literal import Literal
 from hlokit.ir.shape import Shape
@@ -42,10 +44,12 @@ def _is_frozen(instruction: Instruction) -> bool:
 
 def _removable(case: Case) -> list[Instruction]:
     entry = case.module.entry
+    bound = indivisible(entry)  # they go with what reads them
     return [
         each
         for each in entry.post_order()
         if not (each.opcode == "parameter" or is_free(each) or _is_frozen(each))
+        and each not in bound
         and not (each is entry.root and each.opcode == "tuple")
     ]
 
@@ -57,7 +61,10 @@ def _remove(case: Case, chosen: Sequence[Instruction]) -> Case:
     kept = [each for each in _removable(case) if each not in going]
     if not kept:
         return case
-    module, inputs = cut(sinks(kept), {*kept, *filter(_is_frozen, case.module.entry)})
+    entry = case.module.entry
+    bound = indivisible(entry)
+    needed = post_order(kept, lambda each: [x for x in each.operands if x in bound])
+    module, inputs = cut(sinks(list(needed)), {*kept, *filter(_is_frozen, entry)})
     if case.arguments is not None:
         return Case(module, case.values_of(inputs), case.options)
     if sum(each.shape.nbytes for each in inputs) <= _MOST_FROZEN_BYTES:
@@ -211,6 +218,16 @@ def _shrinking(smaller: Callable[[int], int], *, from_end: bool = False) -> Stra
         lambda case: sizes_in(case.module),
         lambda case, sizes: shrink(case, {size: smaller(size) for size in sizes}, from_end),
     )
+
+
+def resizing(size: int, smaller: int, *, with_multiples: bool) -> Strategy:
+    """Where a reshape joins a dimension with others, multiples of its size must follow it."""
+
+    def apply(case: Case, _: Sequence[None]) -> Case:
+        sizes = [x for x in sizes_in(case.module) if x % size == 0] if with_multiples else [size]
+        return shrink(case, {each: each // size * smaller for each in sizes}, from_end=False)
+
+    return Strategy("find the least size", lambda case: [None], apply)
 
 
 STRATEGIES = (

@@ -19,7 +19,7 @@ _SCRIPT = '''\
 
 Written by hlokit {hlokit} with jax {jax} and jaxlib {jaxlib}.
 The expected values are from hlokit's own engine, which shares no code with XLA.
-"""
+{findings}"""
 
 {imports}
 
@@ -89,6 +89,7 @@ def render(
     outputs: Sequence[Output],
     machine: Machine,
     store: Callable[[bytes], str],
+    findings: Sequence[str] = (),
 ) -> str:
     """If the script needs a data file, `store` writes that beside it and gives its name."""
     arrays = _Arrays([*(each for _, each in inputs), *(each.expected for each in outputs)])
@@ -124,6 +125,7 @@ def render(
     return _SCRIPT.format(
         **{name: importlib.metadata.version(name) for name in ("hlokit", "jax", "jaxlib")},
         imports="\n".join([*standard, "", *imports] if standard else imports),
+        findings="".join(f"{_quoted(line)}\n" for line in findings),
         setup="".join(f"{line}\n" for line in setup),
         module="".join(f"{_quoted(line)}\n" for line in stablehlo.strip().split("\n")),
         data="\n".join(rows),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -18,6 +19,9 @@ from hlokit.backends.xla.backend import XlaBackend, partitions_of, refuse_what_x
 from hlokit.backends.xla.host_calls import without_host_calls
 from hlokit.backends.xla.lowering import lower
 from hlokit.backends.xla.signature import Signature
+from hlokit.debug.cure.diagnosis import Diagnosis, diagnose
+from hlokit.debug.cure.remedies import Cure
+from hlokit.debug.disagreement import Judge, Trial
 from hlokit.debug.reproducer.script import Machine, Output, render
 from hlokit.errors import HloError, HloNote, HloWarning
 from hlokit.fake_data.arguments import with_fake_constants
@@ -52,13 +56,16 @@ def write_reproducer(
     rtol: float | None = None,
     atol: float | None = None,
     options: RunOptions | None = None,
+    reference: str | Backend = "builtin",
+    cure: Cure | None = None,
 ) -> Comparison:
     """Writes a script that needs only JAX, and exits with 1 if XLA's answer is not the engine's.
 
     The arguments come from the array files `inputs`, or else the snapshot, or else are fake. Large
     arrays go beside `NAME.py` into a new `NAME.data.npz`. The script takes its platform and flags
     from `backend` if that is an `XlaBackend`. The result says how XLA's answer compares here; its
-    `problem` is the error if XLA fails.
+    `problem` is the error if XLA fails. The script then states a cure, which is `cure` if that
+    works, and how it fares on `reference`, if that is another version of XLA.
     """
     snapshot, options = as_snapshot(source), options or RunOptions()
     snapshot = sized_for(snapshot, inputs)
@@ -83,6 +90,9 @@ def write_reproducer(
     if rtol is None and atol is None:
         found = rounding.tolerances(actual if not problem else expected, expected, comparison)
         tolerances = list(map(_shortened, found, arrays_of(expected)))
+    trial = Trial(Judge(_optimizing(xla), "builtin", options, rtol, atol), portable, chosen)
+    outcome = Comparison(problem=problem) if problem else comparison
+    findings = _findings(trial, outcome, reference, cure)
     named_inputs = list(zip(paths, signature.lower(arguments), strict=True))
     outputs = [
         Output(output_name(each.output, each.path), *allowed, array)
@@ -104,12 +114,49 @@ def write_reproducer(
         return beside.name
 
     with blaming(os.fspath(path)), replacing(path) as stream:
-        stream.write(render(stablehlo, named_inputs, outputs, machine, store).encode())
+        stream.write(render(stablehlo, named_inputs, outputs, machine, store, findings).encode())
     if arguments and chosen.origin != "fake":
         holders = " and ".join(written)
         message = f"your inputs and their results are in {holders}: look before you send it on"
         warnings.warn(HloNote(message), stacklevel=2)
-    return Comparison(problem=problem) if problem else comparison
+    return outcome
+
+
+def note_outcome(path: StrPath, trial: Comparison, backend: str | Backend = "xla") -> None:
+    """Tells the user what the script at `path` will do."""
+    xla = backend if isinstance(backend, XlaBackend) else XlaBackend()
+    warnings.warn(HloNote(f"wrote {path}; {_outcome(trial, xla)}"), stacklevel=2)
+
+
+def _outcome(trial: Comparison, xla: XlaBackend) -> str:
+    if trial.problem:
+        verdict = f"it fails: {trial.problem}"
+    elif trial.verdict == "unjudged":
+        verdict = str(trial)
+    else:
+        verdict = "XLA agrees, so it exits with 0" if trial.matches else "it shows the mismatch"
+    return f"with jaxlib {xla.version}, {verdict}"
+
+
+def _findings(
+    trial: Trial, outcome: Comparison, reference: str | Backend, cure: Cure | None
+) -> list[str]:
+    """For the head of the script: the versions that were tried, and the cure."""
+    xla = trial.judge.backend
+    assert isinstance(xla, XlaBackend)
+    lines = ["", f"Tried {_outcome(outcome, xla)}"]
+    with contextlib.suppress(HloError):  # the script is of use without the rest
+        if isinstance(reference, XlaBackend) and reference.python != xla.python:
+            lines.append(f"Tried {_outcome(trial.of(_optimizing(reference)), reference)}")
+        if outcome.verdict == "mismatch" and (
+            found := diagnose(trial, outcome, Diagnosis(xla, cure))
+        ):
+            lines += ["", *str(dataclasses.replace(found, faulty_pass=None)).split("\n")]
+    return list(_private(lines))
+
+
+def _optimizing(xla: XlaBackend) -> XlaBackend:
+    return dataclasses.replace(xla, passes="all")
 
 
 def _refuse_what_a_script_cannot_do(module: Module, devices: int, options: RunOptions) -> None:
@@ -154,8 +201,7 @@ def _trial(
     """What the script will get from the XLA that is here, or else why it will get nothing."""
     limited = RunOptions(timeout=options.timeout or _TRIAL_SECONDS)
     try:
-        optimizing = dataclasses.replace(xla, passes="all")
-        return run(module, *arguments, backend=optimizing, options=limited), None
+        return run(module, *arguments, backend=_optimizing(xla), options=limited), None
     except HloError as error:
         return None, error.message
 
