@@ -85,6 +85,19 @@ def test_users_text_stays_text(command):
     assert len(repr(report)) < 150
 
 
+def test_bisect():
+    """A recorded result that nothing repeats is a finding."""
+    pytest.importorskip("jax")
+    module = hlokit.parse(TEXT.replace("all-reduce(d), to_apply=sum", "abs(d)"))
+    ones = np.ones((4, 4), "f4")
+    for result, count in ((2 * ones, 0), (ones, 1)):
+        hlokit.save(hlokit.Snapshot(module, (ones,), result), "s.pb")
+        report, done = debug.bisect_to_file("s.pb"), hlo("bisect", "s.pb")
+        assert (len(report), done.exit_code, done.stdout) == (count, count, f"{report}\n")
+        assert json.loads(hlo("bisect", "s.pb", "--json").stdout) == report.to_json()
+    assert json.loads(hlo("bisect", "missing.hlo", "--json").stdout)["error"]["file"]
+
+
 def untimed(runs):
     return [{key: each[key] for key in each if not key.endswith("seconds")} for each in runs]
 

@@ -6,18 +6,25 @@ from pathlib import Path
 import hlokit
 
 REPORTS = Path(__file__).parents[1] / "data" / "reports"
+_ENGINE = hlokit.BuiltinBackend(tier="numpy")
 
 
 class DropsAbsOfSquare:
     """Takes abs(x * x) for x * x, which is wrong only where the two meet and the square wraps."""
 
     def compile(self, module, options):
+        return _ENGINE.compile(self._spoiled(module), options)
+
+    def compile_devices(self, module, options, *counts):
+        return _ENGINE.compile_devices(self._spoiled(module), options, *counts)
+
+    def _spoiled(self, module):
         module = module.clone()
         for each in module.instructions():
             square = each.operands[0] if each.opcode == "abs" else None
             if square and square.opcode == "multiply" and len(set(square.operands)) == 1:
                 each.replace_all_uses_with(square)
-        return hlokit.BuiltinBackend(tier="numpy").compile(module, options)
+        return module
 
 
 def buried(name, size, seed=0):

@@ -19,7 +19,15 @@ from hlokit.backends.interface import Backend, RunOptions
 from hlokit.custom_calls.targets import target_of
 from hlokit.debug.cure.diagnosis import Diagnosis, diagnose, tried_as_flags
 from hlokit.debug.cure.remedies import Cure
-from hlokit.debug.cutting import cut, is_free, sinks, snapshot_of, values_of
+from hlokit.debug.cutting import (
+    cut,
+    is_free,
+    needs_devices,
+    on_one_device,
+    sinks,
+    snapshot_of,
+    values_of,
+)
 from hlokit.debug.disagreement import Judge, Trial, symptom, with_suspect_first
 from hlokit.debug.extraction import record
 from hlokit.debug.soundness import assumptions, indivisible, per_device
@@ -94,6 +102,7 @@ class _Case(NamedTuple):
     module: Module
     inputs: Inputs
     path: tuple[Call, ...] = ()
+    device: int = 0  # whose inputs it has, where it has left the others behind
 
 
 def bisect(
@@ -138,13 +147,10 @@ def find_divergence(whole: Trial) -> Divergence | None:
     judge, comparison = part.judge, part.fault() or fault
     culprits = _working(case.module.entry) or [case.module.entry.root]
     last = next((each for each in culprits[::-1] if _computes(each)), culprits[-1])
-    device = 0
-    if wrong := [each.output for each in comparison.outputs if each.mismatches]:
-        device = wrong[0] * len(case.inputs.devices) // len(comparison.outputs)
     return Divergence(
-        place=Place(search.original(last), case.path, device),
+        place=Place(search.original(last), case.path, case.device),
         instructions=tuple(dict.fromkeys(map(search.original, culprits))),
-        snapshot=snapshot_of(case.module, case.inputs, part.expected.results, device),
+        snapshot=snapshot_of(case.module, case.inputs, part.expected.results),
         comparison=comparison,
         outputs=tuple(each.path for each in fault.outputs if each.mismatches and each.path),
         sides=(backend_name(judge.backend), backend_name(judge.reference)),
@@ -197,7 +203,9 @@ class _Search:
         self, case: _Case, outputs: Sequence[Instruction], inside: set[Instruction] | None
     ) -> _Case:
         module, inputs = cut(outputs, inside)
-        return _Case(module, values_of(inputs, case.inputs, self._judge.options), case.path)
+        return case._replace(
+            module=module, inputs=values_of(inputs, case.inputs, self._judge.options)
+        )
 
     def earliest(self, case: _Case) -> Instruction:
         """An instruction that is wrong though its operands are right."""
@@ -260,7 +268,11 @@ class _Search:
         return best
 
     def insides(self, case: _Case) -> Iterator[_Case]:
-        """The same work, one level of calls further in."""
+        """The same work, on one device, or one level of calls further in."""
+        if len(case.inputs.devices) > 1 and not needs_devices(case.module):
+            module = on_one_device(case.module.clone())
+            for device, arguments in enumerate(case.inputs.devices):
+                yield _Case(module, Inputs([arguments], "snapshot"), case.path, device)
         working = _working(case.module.entry)
         callers = [
             each
@@ -275,6 +287,7 @@ class _Search:
                     _alone(computation),
                     arguments,
                     (*case.path, Call(self.original(caller), called, iteration)),
+                    case.device,
                 )
         flat = case.module.clone()
         calls = {each for each in flat.entry if each.opcode == "call"} - per_device(flat.entry)

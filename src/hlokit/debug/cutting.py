@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hlokit.analysis.paths import output_paths
 from hlokit.analysis.sharding.partitioning import communicates, is_entrance, is_whole
 from hlokit.backends.interface import RunOptions
+from hlokit.custom_calls.targets import target_of
 from hlokit.debug.soundness import indivisible, per_device
 from hlokit.ir.computation import Computation
 from hlokit.ir.copying import map_calls
@@ -138,12 +139,23 @@ def values_of(instructions: Sequence[Instruction], inputs: Inputs, options: RunO
     return inputs._replace(devices=devices)
 
 
-def snapshot_of(module: Module, inputs: Inputs, results: Sequence[Value], device: int) -> Snapshot:
-    """Of one device, if the module can run on it alone. No file holds the results of several."""
-    is_shared = any(communicates(each) or each.opcode in _IDS for each in module.instructions())
-    if len(inputs.devices) == 1 or not is_shared:
-        if len(inputs.devices) > 1:
-            module["replica_count"] = module["num_partitions"] = 1
-        return Snapshot(module, inputs.devices[device], results[device])
+def needs_devices(module: Module) -> bool:
+    """Whether anything in it concerns more than one."""
+    return any(
+        each["sharding"] or communicates(each) or each.opcode in _IDS or target_of(each).edge
+        for each in module.instructions()
+    )
+
+
+def on_one_device(module: Module) -> Module:
+    module["replica_count"] = module["num_partitions"] = None
+    return module
+
+
+def snapshot_of(module: Module, inputs: Inputs, results: Sequence[Value]) -> Snapshot:
+    """No file holds the results of several devices."""
+    if len(inputs.devices) == 1:
+        alone = module if needs_devices(module) else on_one_device(module)
+        return Snapshot(alone, inputs.devices[0], results[0])
     module["replica_count"], module["num_partitions"] = inputs.replicas, inputs.partitions
     return Snapshot(module, device_arguments=tuple(inputs.devices))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from hlokit.analysis.sharding.counts import stated_partitions
 from hlokit.analysis.sharding.partitioning import is_entrance
 from hlokit.backends.interface import Observer, RunOptions
-from hlokit.debug.cutting import Cut, cut, snapshot_of
+from hlokit.debug.cutting import Cut, cut, needs_devices, snapshot_of
 from hlokit.debug.soundness import per_device
 from hlokit.debug.tracing import observe
 from hlokit.errors import RunError
@@ -51,11 +51,16 @@ def extract_snapshot(
     """
     module, arguments = unpack(module, arguments)
     target, part = _cut_out(module, name, levels)
+    if is_entrance(target):
+        message = f"'{name}' only hands each device its shard: extract what reads it"
+        raise RunError(message, **target.locate())
     inputs, results = record(module, arguments, target, part.inputs, options, execution)
     if not 0 <= device < len(results):
         message = f"'{name}' runs on {counted(len(results), 'device')}, so not on device {device}"
         raise RunError(message, **target.locate())
-    return snapshot_of(part.module, inputs, results, device)
+    if not needs_devices(part.module):
+        inputs, results = Inputs([inputs.devices[device]], "snapshot"), [results[device]]
+    return snapshot_of(part.module, inputs, results)
 
 
 def record(
@@ -87,7 +92,7 @@ def _runs_on_each_device(module: Module, target: Instruction) -> bool:
     bodies = (called for each in local for called in each.called_computations)
     if target.parent in post_order(bodies, lambda each: each.callees):
         return True
-    return target in local and not is_entrance(target)
+    return target in local
 
 
 def _cut_out(module: Module, name: str, levels: int | None) -> tuple[Instruction, Cut]:

@@ -10,6 +10,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 from hlokit.backends.interface import RunOptions
+from hlokit.debug.cutting import needs_devices, on_one_device
 from hlokit.debug.reduction.case import Case
 from hlokit.debug.reduction.dimensions import sizes_in
 from hlokit.debug.reduction.strategies import STRATEGIES, Strategy, resizing
@@ -186,8 +187,10 @@ class _Search:
 
 
 def _tidy(case: Case) -> None:
-    """Drops dead code and the entry's unused parameters."""
+    """Drops dead code and the entry's unused parameters, and devices that have nothing to share."""
     dce(case.module)
+    if not needs_devices(case.module):
+        on_one_device(case.module)
     entry = case.module.entry
     for parameter in reversed(entry.parameters):
         if not (parameter.users or parameter.control_successors or parameter is entry.root):
