@@ -23,6 +23,7 @@ from hlokit.replay.timing import TimedRun, replay
 WRONG_ANSWER = "a wrong answer"
 _SPARE_SECONDS = 60
 _PARTICULARS = re.compile(r"\(.*?\)|'.*?'|\S*[\d%]\S*")  # signals, names, shapes and numbers
+_AT_WORK = re.compile("while (compiling|running) ")
 _SOURCE_LINE = re.compile(r"\w+\.(?:cc|h):\d+")
 _TELLING_WORDS = 12
 
@@ -67,6 +68,8 @@ class Trial:
         try:
             results = replay(self.module, self.inputs, backend, options).results
         except (XlaCrashError, RejectedError) as error:
+            if not _AT_WORK.search(error.message):  # a worker that cannot start has seen no module
+                raise
             self.expected  # noqa: B018
             return Comparison(problem=error.message)
         finally:  # without some pass, a program may never end

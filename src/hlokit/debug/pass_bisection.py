@@ -34,7 +34,7 @@ from hlokit.reports import Lines, Report, Section
 _STEP = re.compile(
     r"(?:\d+\.)?(module_\d+)\..*?\.(\d{4,})\.(?:(.*)\.)?after_(.+?)\.before_([^.]+).*"
 )
-_NUMBERING = re.compile(r"(?<=[a-z_])(\.\d+|\.clone)+|, frontend_attributes=.*")
+_NUMBERS = r"(?<=[a-z_])(\.\d+|\.clone)+"  # in names, which a pass may give anew
 _MOST_CHANGES = 8  # lines that are shown on each side
 _WIDEST = 200
 
@@ -191,18 +191,23 @@ def first_faulty(start: Trial, dumps: list[Path]) -> FaultyPass | None:
 
 
 def _changes(old: Module, new: Module) -> tuple[str, ...]:
-    before, after = _lines(old), _lines(new)
-    gone = (f"- {x}" for key, lines in before.items() for x in lines[len(after.get(key, ())) :])
-    added = (f"+ {x}" for key, lines in after.items() for x in lines[len(before.get(key, ())) :])
-    return (*gone, *added)
+    """Shardings count only if nothing else changed, since some passes give every line one."""
+    for ignored in (f"{_NUMBERS}|, (sharding|frontend_attributes)=.*", _NUMBERS):
+        before, after = _lines(old, ignored), _lines(new, ignored)
+        if changes := (*_beyond("-", before, after), *_beyond("+", after, before)):
+            break
+    return changes
 
 
-def _lines(module: Module) -> dict[str, list[str]]:
-    """By what they say apart from the numbers in names, which a pass may give anew."""
+def _lines(module: Module, ignored: str) -> dict[str, list[str]]:
     options = PrintOptions(print_metadata=False, print_backend_config=False)
     lines = defaultdict(list)
     for line in to_text(module, options).split("\n"):
         if line.startswith("  ") and " parameter(" not in line:
             text = line.strip().removeprefix("ROOT ")
-            lines[_NUMBERING.sub("", text)].append(text)
+            lines[re.sub(ignored, "", text)].append(text)
     return lines
+
+
+def _beyond(sign: str, ours: dict[str, list[str]], theirs: dict[str, list[str]]) -> list[str]:
+    return [f"{sign} {x}" for key, lines in ours.items() for x in lines[len(theirs.get(key, ())) :]]
