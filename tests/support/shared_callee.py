@@ -17,3 +17,11 @@ ENTRY main {
   ROOT both = f32[256] add(first, second), metadata={source_file="net.py" source_line=9}
 }"""
 PLACES = [("healthy/root", 3), ("sick/root", 5)]
+SICK_WITHOUT_SUM = SHARED.replace("call(y), to_apply=shared", "call(y), to_apply=own").replace(
+    "ENTRY",
+    """own {
+  q = f32[256] parameter(0)
+  ROOT own_root = f32[256] sqrt(q), metadata={op_name="root/sqrt"}
+}
+ENTRY""",
+)

@@ -7,6 +7,7 @@ import hlokit
 from hlokit.inspection import diff
 from support.edits import disguised
 from support.inspected import TEXT, edited
+from support.shared_callee import SHARED, SICK_WITHOUT_SUM
 
 DUMPS = Path(__file__).parents[2] / "data" / "dumps"
 
@@ -144,3 +145,17 @@ def test_data_left_out_gets_a_warning():
     module = hlokit.parse("ENTRY e { ROOT c = f32[99] constant({...}) }")
     with pytest.warns(hlokit.HloWarning, match="1 constant, which may differ"):
         assert diff(module, module.clone()).same
+
+
+def test_a_change_is_under_each_caller_in_whose_call_it_is():
+    def scopes(old, new):
+        found = diff(hlokit.parse(old), hlokit.parse(new))
+        [change] = found.changes
+        return [each.scope for each in found.places(change)], str(found).splitlines()[0]
+
+    assert scopes(SHARED, SHARED.replace("sqrt(", "abs(")) == (
+        ["healthy/root", "sick/root"],
+        "in first, second:",
+    )
+    assert scopes(SHARED, SICK_WITHOUT_SUM) == (["sick/root"], "in second:")
+    assert scopes(SICK_WITHOUT_SUM, SHARED) == (["sick/root"], "in second:")

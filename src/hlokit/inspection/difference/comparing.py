@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 import warnings
 from collections import Counter, deque
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from hlokit.analysis.place import Place
-from hlokit.analysis.visits import Visits, all_visits
+from hlokit.analysis.place import Call, Place
 from hlokit.errors import HloWarning
 from hlokit.formats.sources import Source, as_module
 from hlokit.inspection.difference.changes import Change, Draft, Part, fold
 from hlokit.inspection.difference.labels import Labels, settings
 from hlokit.inspection.difference.matching import match
+from hlokit.inspection.difference.pairings import Pairing, Way
 from hlokit.inspection.difference.wording import (
     SIGNS,
     coloured,
@@ -38,6 +37,8 @@ _SIGNATURE = "signature"  # the cause of a header that describes other parameter
 _ABOUT_SIGNATURE = ("entry_computation_layout", "input_output_alias", "buffer_donor", "allow_spmd")
 _NAMES_SHOWN = 6
 _CALLERS_KEPT = 32
+_WAYS_SHOWN = 3
+_Parts = tuple[Part | None, Part | None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,6 +46,7 @@ class Diff(Report):
     """How one module differs from another."""
 
     changes: tuple[Change, ...]
+    _pairings: Mapping[_Parts, list[Pairing]] = field(default_factory=dict, compare=False)
     _top = 0  # they are no ranking, so the first say no more than the rest
 
     @property
@@ -53,27 +55,28 @@ class Diff(Report):
         return not self.changes
 
     def places(self, change: Change) -> list[Place]:
-        """Where a change's instruction is. A shared computation has one for each caller."""
+        """Where a change's instruction is: once for each caller in whose call it changed."""
         subject = change.subject
-        if not isinstance(subject, Instruction) or subject.module is None:
+        if not isinstance(subject, Instruction):
             return []
-        if subject.module not in self._visits:
-            self._visits[subject.module] = all_visits(subject.module)
-        visits = self._visits[subject.module].get(subject._owner(), ())
-        return [each.place(subject) for each in visits] or [Place(subject)]
+        paths = [each.old if change.new is None else each.new for each in self._ways(change)]
+        return [Place(subject, each) for each in dict.fromkeys(paths)] or [Place(subject)]
 
-    @functools.cached_property
-    def _visits(self) -> dict[Module, Visits]:
-        return {}
+    def paths(self, change: Change) -> list[tuple[Call, ...]]:
+        """The calls in the new module that lead to a change, or to where it was removed."""
+        return list(dict.fromkeys(each.new for each in self._ways(change)))
+
+    def _ways(self, change: Change) -> list[Way]:
+        pairings = self._pairings.get((change.old, change.new), ())
+        return [way for each in pairings for way in each.ways]
 
     def _sections(self, top: int | None) -> Iterator[Section]:
         lines, last = [], None
         for change in self.changes[:top]:
             subject = change.subject
-            if isinstance(subject, Instruction) and change.callers != last:
-                last = change.callers
-                way = " > ".join(each.name for each in last)
-                lines.append(f"in {way or subject._owner().name}:")
+            if isinstance(subject, Instruction) and (heading := self._heading(change)) != last:
+                last = heading
+                lines.append(f"in {heading or subject._owner().name}:")
             first, *rest = describe_change(change, self.places(change)).split("\n")
             lines += coloured(change, first), *rest
         counts: Counter[str] = Counter(change.kind for change in self.changes)
@@ -81,6 +84,12 @@ class Diff(Report):
         if top and len(self.changes) > top:
             summary += f", of which these are the first {top:,}; --top 0 lists all"
         yield Lines([*lines, summary or "the modules are the same"])
+
+    def _heading(self, change: Change) -> str:
+        ways = self._ways(change)
+        shown = (each.new[-_CALLERS_KEPT:] for each in ways[:_WAYS_SHOWN])
+        named = ", ".join(" > ".join(call.caller.name for call in each) for each in shown)
+        return named + (f" and {len(ways) - _WAYS_SHOWN:,} more" if len(ways) > _WAYS_SHOWN else "")
 
     def _data(self, top: int | None) -> Any:
         return {"same": self.same, "changes": list(map(self._change_data, self.changes[:top]))}
@@ -105,7 +114,8 @@ def _part_data(part: Part) -> dict[str, Any]:
 def diff(old: Source, new: Source) -> Diff:
     """Matches two modules by structure, whatever their names, order and metadata."""
     old, new = as_module(old), as_module(new)
-    result = Diff(fold(_Comparer(old, new).drafts))
+    comparer = _Comparer(old, new)
+    result = Diff(fold(comparer.drafts), comparer.pairings)
     literals = (each.attributes.get("literal") for each in new.instructions())
     if result.same and (count := sum(bool(each and each.is_elided) for each in literals)):
         message = f"the dumps leave out the data of {counted(count, 'constant')}"
@@ -120,6 +130,7 @@ class _Task(NamedTuple):
     callers: tuple[Instruction, ...] = ()  # in the new module
     old_caller: Instruction | None = None
     is_permuted: bool = False  # whether the caller hands over its operands in another order
+    outer: Pairing | None = None  # that holds the callers
 
 
 class _Comparer:
@@ -127,8 +138,8 @@ class _Comparer:
         self.drafts: list[Draft] = []
         self._labels = Labels(old, new)
         self._tasks: deque[_Task] = deque()
-        self._seen: set[tuple[Computation, Computation]] = set()
-        self._lonely: set[Instruction] = set()  # reported as added or removed
+        self.pairings: dict[_Parts, list[Pairing]] = {}  # in which each draft was found
+        self._seen: dict[tuple[Computation, Computation], Pairing] = {}
         self._header(old, new)
         if old.computations and new.computations:
             self._tasks.append(_Task(old.entry, new.entry))
@@ -138,12 +149,15 @@ class _Comparer:
         while self._tasks:
             task = self._tasks.popleft()
             if task[:2] not in self._seen and not self._labels.surely_same(task.old, task.new):
-                self._seen.add(task[:2])
+                self._seen[task[:2]] = Pairing(task.old, task.new)
                 self._computation(task)
+            if task.outer and task.old_caller and (pairing := self._seen.get(task[:2])):
+                pairing.callers.append((task.outer, task.old_caller, task.callers[-1]))
 
-    def _keep(self, draft: Draft) -> None:
+    def _keep(self, draft: Draft, *pairings: Pairing) -> None:
         if draft.details:
             self.drafts.append(draft)
+            self.pairings[draft.old, draft.new] = list(pairings)
 
     def _header(self, old: Module, new: Module) -> None:
         draft = Draft(old, new)
@@ -171,16 +185,17 @@ class _Comparer:
 
     def _computation(self, task: _Task) -> None:
         old, new, callers = task[:3]
+        pairing = self._seen[old, new]
         numbered = len(old.parameters) == len(new.parameters) and not task.is_permuted
         pairs = match(old, new, self._labels, numbered=numbered)
         earlier = {after: before for before, after in pairs.items()}
         start, exact = len(self.drafts), self._labels.exact
         for each in old.instructions:
             if each not in pairs:
-                self._alone(Draft(each, None, callers), each, new)
+                self._alone(Draft(each, None, callers), each, pairing)
         for after in new.instructions:
             if (before := earlier.get(after)) is None:
-                self._alone(Draft(None, after, callers), after, new)
+                self._alone(Draft(None, after, callers), after, pairing)
                 continue
             expected = tuple(map(pairs.get, before.operands))
             if (
@@ -192,12 +207,12 @@ class _Comparer:
                 draft = Draft(before, after, callers)
                 _operation(draft, before, after, task)
                 _edges(draft, before, after, pairs, earlier)
-                self._keep(draft)
+                self._keep(draft, pairing)
             if before.op.calls:
                 is_permuted = expected != after.operands and set(expected) == set(after.operands)
                 way = (*callers[-_CALLERS_KEPT:], after)
                 called = zip(before.called_computations, after.called_computations)
-                self._tasks += (_Task(*pair, way, before, is_permuted) for pair in called)
+                self._tasks += (_Task(*pair, way, before, is_permuted, pairing) for pair in called)
         draft = Draft(old, new, callers)
         if len(old) and len(new) and pairs.get(old.root) is not new.root:
             lonely = _unpaired(old.root, new.root, pairs, earlier)
@@ -205,19 +220,21 @@ class _Comparer:
         for name in ("execution_thread", "backend_config"):
             if getattr(old, name) != getattr(new, name):
                 draft.note(contrast(name, repr(getattr(old, name)), repr(getattr(new, name))))
-        self._keep(draft)
+        self._keep(draft, pairing)
         if new.parent and new is new.parent.entry and len(old) and len(new):
             for found in self.drafts[start:] if old.program_shape != new.program_shape else ():
                 found.effects.append(_SIGNATURE)
 
-    def _alone(self, draft: Draft, instruction: Instruction, scope: Computation) -> None:
-        if instruction not in self._lonely:
-            self._lonely.add(instruction)
+    def _alone(self, draft: Draft, instruction: Instruction, pairing: Pairing) -> None:
+        """It is reported once, though its computation may be compared with several."""
+        pairings = self.pairings.setdefault((draft.old, draft.new), [])
+        pairings.append(pairing)
+        if len(pairings) == 1:
             draft.effects += self._outlines(instruction.called_computations)
             if "channel_id" in instruction.attributes:
                 draft.effects.append(_CHANNELS)
             if instruction.opcode == "parameter":
-                draft.effects.append(("parameters", scope))
+                draft.effects.append(("parameters", pairing.new))
             self.drafts.append(draft)
 
 

@@ -1,28 +1,30 @@
-"""The ways to colour instructions, each with its notes and findings, whatever the format."""
+"""The ways to colour instructions that need only the module."""
 
 from __future__ import annotations
 
 import bisect
 import functools
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Collection, Sequence
 
 from hlokit.analysis.cost_model import Cost
 from hlokit.analysis.measured import measurement
+from hlokit.analysis.place import Place
 from hlokit.analysis.sharding.partitioning import communicates
 from hlokit.errors import HloError
-from hlokit.inspection.difference.comparing import Diff
-from hlokit.inspection.difference.wording import SIGNS, describe_change, headline
+from hlokit.inspection.drawing.coloring import (
+    HEAT,
+    MOST_RANKED,
+    PLAIN,
+    Coloring,
+    Listed,
+    Mark,
+    Measure,
+)
 from hlokit.inspection.statistics import Stats
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.units import format_bytes, format_count, format_seconds, format_share
 
-if TYPE_CHECKING:
-    from hlokit.debug.nonfinite import NonFinite
-    from hlokit.debug.precision_report import PrecisionReport
-
-PLAIN = "#ffffff"
 _KINDS = {
     "input": "#dbeafe",
     "elementwise": "#dcfce7",
@@ -32,48 +34,13 @@ _KINDS = {
     "fusion or call": "#ede9fe",
     "communication": "#fbcfe8",
 }
-_HEAT = ("#fff7ed", "#ffedd5", "#fed7aa", "#fdba74", "#fb923c")
-_NAN = {"makes it": "#f87171", "contains it": "#fecaca", "uses the result": "#fef3c7"}
-_DIFF = {
-    "added": "#86efac",
-    "changed": "#fcd34d",
-    "has changes inside": "#bae6fd",
-    "follows from a change": "#fef9c3",
-}
-_ERROR_FLOORS = (0, 1e-6, 1e-4, 1e-2, 1e-1)
-_RANKED = 1000
-
-
-class Finding(NamedTuple):
-    text: str
-    instruction: Instruction | None  # where to look
-    figure: str = ""
-    callers: tuple[Instruction, ...] = ()  # the way to it, where that is known
-    details: str = ""  # of one that is not in the drawing
-
-
-class Coloring(NamedTuple):
-    name: str
-    title: str  # of its findings
-    legend: dict[str, str]  # from each meaning to its colour, the gravest first
-    colors: dict[Instruction, str]
-    notes: dict[Instruction, str]
-    findings: list[Finding]
-    shares: Mapping[Instruction, float] | None = None  # which a group adds up
-
-    @property
-    def focus(self) -> Finding | None:
-        return next((each for each in self.findings if each.instruction), None)
-
-    @property
-    def marks(self) -> bool:
-        """Whether its colours single out some instructions, so that their groups have them too."""
-        return self.name != "kind" and self.shares is None
 
 
 def by_kind(module: Module) -> Coloring:
-    colors = {each: _KINDS[_kind(each)] for each in module.instructions()}
-    return Coloring("kind", "", _KINDS, colors, {}, [])
+    marks = {kind: Mark(color) for kind, color in _KINDS.items()}
+    return Coloring(
+        "kind", "", _KINDS, {each: marks[_kind(each)] for each in module.instructions()}
+    )
 
 
 def _kind(instruction: Instruction) -> str:
@@ -96,7 +63,7 @@ def by_cost(found: Stats) -> Coloring:
     for loop, trips in found.trip_counts.items():
         rounds = "unknown, counted as 1" if trips is None else f"{trips:,}"
         notes[loop] = f"{notes.get(loop, '')}\ntrip count {rounds}".lstrip()
-    ranked = [each for each in found.costliest[:_RANKED] if each in shares]
+    ranked = [each for each in found.costliest[:MOST_RANKED] if each in shares]
     return _by_share("cost", "Costliest", shares, ranked, notes)
 
 
@@ -124,8 +91,13 @@ def by_time(module: Module) -> Coloring:
         each: f"{format_seconds(spent.seconds)}, {format_share(shares[each])} of a run"
         for each, spent in times.items()
     }
-    ranked = sorted(found.steps, key=lambda each: -shares[each])[:_RANKED]
-    return _by_share("time", "Slowest", shares, ranked, notes)
+    ranked = sorted(found.steps, key=lambda each: -shares[each])[:MOST_RANKED]
+
+    def measure(members: Sequence[Instruction], _: Collection[str]) -> Measure:
+        total = sum(shares.get(each, 0) for each in members)
+        return Measure(total, format_share(total))
+
+    return _by_share("time", "Slowest", shares, ranked, notes)._replace(measure=measure)
 
 
 def _by_share(
@@ -137,87 +109,10 @@ def _by_share(
 ) -> Coloring:
     """Each shade stands for a third of the next, up to the first of `ranked`."""
     top = shares[ranked[0]] if ranked else 1
-    floors = [0, *(top / 3**power for power in range(len(_HEAT) - 1, 0, -1))]
-    colors = {each: _HEAT[bisect.bisect(floors, share) - 1] for each, share in shares.items()}
+    floors = [0, *(top / 3**power for power in range(len(HEAT) - 1, 0, -1))]
+    colors = {each: HEAT[bisect.bisect(floors, share) - 1] for each, share in shares.items()}
+    marks = {each: Mark(colors.get(each, PLAIN), note) for each, note in notes.items()}
     meanings = ["less", *(f"from {format_share(floor)}" for floor in floors[1:])]
-    legend = dict(reversed(list(zip(meanings, _HEAT))))
-    findings = [Finding(each.name, each, format_share(shares[each])) for each in ranked]
-    return Coloring(name, title, legend, colors, notes, findings, shares)
-
-
-def by_precision(module: Module, found: PrecisionReport) -> Coloring:
-    if any(each.module is not module for each in found.instructions):
-        raise HloError("the errors to colour by were found in another module")
-    added, notes = dict[Instruction, float](), dict[Instruction, str]()
-    for each, loss in found.instructions.items():
-        added[each] = loss.added
-        counts = {"overflow": loss.overflows, "become zero": loss.flushed}
-        lines = [
-            f"adds {loss.added:.1e}",
-            f"error in {loss.error_in:.1e}, out {loss.error_out:.1e}",
-        ]
-        notes[each] = "\n".join([*lines, *(f"{n:,} elements {e}" for e, n in counts.items() if n)])
-    ranked = sorted((each for each in added if added[each]), key=lambda each: -added[each])
-    for place, loss in found.places.items():  # a shared computation may harm only one caller
-        for caller in (call.caller for call in place.path):
-            if caller not in found.instructions and loss.added > added.get(caller, 0):
-                added[caller] = loss.added
-                notes[caller] = f"an instruction in it adds {loss.added:.1e}"
-    meanings = ["less", *(f"adds {floor:.0e} or more" for floor in _ERROR_FLOORS[1:])]
-    colors = {e: _HEAT[bisect.bisect(_ERROR_FLOORS, a) - 1] for e, a in added.items() if a}
-    findings = [
-        Finding(each.name, each, f"{added[each]:.1e}", tuple(call.caller for call in place.path))
-        for each in ranked[:_RANKED]
-        for place in [found.instructions[each].worst]
-    ]
-    legend = dict(reversed(list(zip(meanings, _HEAT))))
-    return Coloring("precision", "Most error added", legend, colors, notes, findings)
-
-
-def by_nan(module: Module, found: NonFinite) -> Coloring:
-    maker = found.place.instruction
-    if maker.module is not module:
-        raise HloError("the NaN to colour by was found in another module")
-    colors: dict[Instruction, str] = {}
-    for start in (*(call.caller for call in found.place.path), maker):
-        reached = {start}
-        for each in start._owner().instructions:
-            if not reached.isdisjoint(each.operands):
-                reached.add(each)
-        colors |= dict.fromkeys(reached, _NAN["uses the result"])
-        colors[start] = _NAN["makes it" if start is maker else "contains it"]
-    head = str(found).partition("\n")[0]
-    operands = [f"{each.name} = {value!s}" for each, value in zip(maker.operands, found.operands)]
-    note = [head, str(found.place), *(operands if maker.op.elementwise else ())]
-    finding = Finding(head, maker, callers=tuple(call.caller for call in found.place.path))
-    return Coloring("nan", "First NaN", _NAN, colors, {maker: "\n".join(note)}, [finding])
-
-
-def by_diff(module: Module, found: Diff) -> Coloring:
-    colors: dict[Instruction, str] = {}
-    notes: dict[Instruction, str] = {}
-    findings = []
-    for change in found.changes:
-        subject = change.subject
-        drawn = [
-            each for each in (change, *change.consequences) if isinstance(each.new, Instruction)
-        ]
-        places = [each.new for each in drawn if isinstance(each.new, Instruction)]
-        if any(each.module is not module for each in (*places, *change.callers)):
-            raise HloError("the module to draw must be the diff's new one")
-        for each, place in zip(drawn, places):
-            colors[place] = _DIFF[change.kind if each is change else "follows from a change"]
-            cause = change.kind if each is change else f"because {subject.name} was {change.kind}"
-            notes[place] = "\n".join([cause, *each.details])
-        for caller in change.callers:
-            colors.setdefault(caller, _DIFF["has changes inside"])
-        text = f"{SIGNS[change.kind]} {headline(subject).replace('%', '')}"
-        if places and subject is places[0]:
-            findings.append(Finding(text, places[0], callers=change.callers))
-        else:
-            near = next(iter(places or change.callers[-1:]), None)
-            findings.append(
-                Finding(text, near, details=describe_change(change, found.places(change)))
-            )
-    findings = findings or [Finding(str(found), None, details=str(found))]
-    return Coloring("diff", "Changes", _DIFF, colors, notes, findings)
+    legend = dict(reversed(list(zip(meanings, HEAT))))
+    findings = [Listed("", e.name, Place(e), figure=format_share(shares[e])) for e in ranked]
+    return Coloring(name, title, legend, marks, findings)

@@ -9,7 +9,7 @@ from hlokit.analysis.source_lines import own_line, short_line
 from hlokit.errors import shorten
 from hlokit.inspection.difference.wording import headline
 from hlokit.inspection.drawing.captions import caption, is_trivial
-from hlokit.inspection.drawing.colorings import PLAIN, Coloring
+from hlokit.inspection.drawing.coloring import PLAIN, Coloring
 from hlokit.inspection.drawing.dot_syntax import cluster, graph, legend, quote
 from hlokit.inspection.drawing.graphviz import bends
 from hlokit.inspection.drawing.overview_dot import overview_to_dot
@@ -79,7 +79,7 @@ def neighbourhood(centre: Instruction, radius: int, limit: int) -> list[Instruct
 
 def _is_summed_up(computation: Computation, start: Computation, colors: Coloring) -> bool:
     """A plain reducer is named in its caller's box, unless there is something to see in it."""
-    is_marked = colors.marks and any(each in colors.notes for each in computation)
+    is_marked = colors.singles_out and any(colors.mark(each).note for each in computation)
     return computation is not start and is_trivial(computation) and not is_marked
 
 
@@ -112,7 +112,7 @@ class _Writer:
 
     def _node(self, instruction: Instruction, hidden: int, is_centre: bool) -> None:
         label = [*caption(instruction), *([f"+ {hidden:,} not shown"] if hidden else [])]
-        about = [headline(instruction), self._colors.notes.get(instruction)]
+        about = [headline(instruction), self._colors.mark(instruction).note]
         if line := own_line(instruction):
             about.append(short_line(line))
         # A tooltip's escapes are read twice, so it does without backslashes.
@@ -120,7 +120,7 @@ class _Writer:
         attributes = [
             "label=" + quote("\n".join(label)),
             f"tooltip={quote(shorten(tooltip, 1000))}",
-            f'fillcolor="{self._colors.colors.get(instruction, PLAIN)}"',
+            f'fillcolor="{self._colors.mark(instruction).color}"',
         ]
         if instruction is instruction._owner().root:
             attributes.append("peripheries=2")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from hlokit.errors import printable_lines, shorten
 from hlokit.formats.private_paths import without_folders
-from hlokit.inspection.drawing.colorings import PLAIN, Coloring
+from hlokit.inspection.drawing.coloring import PLAIN, Coloring
 from hlokit.inspection.drawing.graphviz import EFFORT
 
 _MOST_FINDINGS = 10
@@ -38,7 +38,9 @@ def cluster(name: str, title: str) -> str:
 def legend(colors: Coloring) -> list[str]:
     if colors.name == "kind":
         return []
-    texts = [shorten(f"{e.figure} {e.text}".strip(), 70) for e in colors.findings[:_MOST_FINDINGS]]
+    texts = [
+        shorten(f"{e.figure} {e.message}".strip(), 70) for e in colors.findings[:_MOST_FINDINGS]
+    ]
     if colors.name == "diff" and len(colors.findings) > _MOST_FINDINGS:
         texts.append("...")
     boxes = list(colors.legend.items())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlokit.inspection.drawing.captions import caption, fitted
-from hlokit.inspection.drawing.colorings import PLAIN, Coloring
+from hlokit.inspection.drawing.coloring import PLAIN, Coloring
 from hlokit.inspection.drawing.dot_syntax import cluster, graph, legend, quote
 from hlokit.inspection.drawing.overview.grouping import Overview
 from hlokit.inspection.drawing.overview.groups import Box, Group
@@ -25,7 +25,7 @@ def overview_to_dot(overview: Overview, colors: Coloring, note: str) -> str:
             boxes += len(group.children)
     lines = ["compound=true;", *_Writer(opened, colors).children(overview.root)]
     title = [f"{overview.root.name}, by scope", overview.remark, note]
-    return graph(title, [*lines, *legend(colors) * colors.marks])
+    return graph(title, [*lines, *(legend(colors) if colors.singles_out else ())])
 
 
 class _Writer:
@@ -39,7 +39,7 @@ class _Writer:
     def children(self, outer: Group) -> Iterator[str]:
         for each in outer.children:
             if not isinstance(each, Group):
-                fill = self._colors.colors.get(each, PLAIN)
+                fill = self._colors.mark(each).color
                 yield self._node(each, caption(each), f'fillcolor="{fill}"')
             elif each in self._opened:
                 yield cluster(self._id(each), self._heading(each, outer))
@@ -58,7 +58,7 @@ class _Writer:
             yield f"{self._end(tail, -1)} -> {self._end(head, 0)} [{cut}];"
 
     def _heading(self, group: Group, outer: Group) -> str:
-        share = group.share(self._colors)[1]
+        share = group.measure(self._colors).text
         return "   ".join(filter(None, [fitted(group.name), group.mark(outer), share]))
 
     def _node(self, box: Box, lines: tuple[str, ...], style: str) -> str:
@@ -66,10 +66,9 @@ class _Writer:
         return f"{self._id(box)} [label={label}, {style}];"
 
     def _fill(self, group: Group) -> str:
-        if not self._colors.marks:
+        if not self._colors.singles_out:
             return PLAIN if group.kind == "rest" else _LAYER
-        inside = set(map(self._colors.colors.get, group.members))
-        return next((each for each in self._colors.legend.values() if each in inside), PLAIN)
+        return group.measure(self._colors).color or PLAIN
 
     def _end(self, box: Box, side: int) -> str:
         """An edge to a cluster must name a node in it."""

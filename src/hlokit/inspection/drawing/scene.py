@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from hlokit.errors import HloError, HloWarning
 from hlokit.inspection.difference.comparing import Diff
-from hlokit.inspection.drawing import colorings
+from hlokit.inspection.drawing import colorings, report_colorings
 from hlokit.inspection.drawing.captions import is_trivial
-from hlokit.inspection.drawing.colorings import Coloring
+from hlokit.inspection.drawing.coloring import Coloring
 from hlokit.inspection.drawing.overview.grouping import Overview, overview
 from hlokit.inspection.statistics import Stats, stats
 from hlokit.ir.computation import Computation
@@ -78,14 +78,14 @@ class Scene:
             case "time":
                 return colorings.by_time(self.module)
             case Diff():
-                return colorings.by_diff(self.module, color)
+                return report_colorings.by_diff(self.module, color)
         from hlokit.debug.nonfinite import NonFinite
         from hlokit.debug.precision_report import PrecisionReport
 
         if isinstance(color, NonFinite):
-            return colorings.by_nan(self.module, color)
+            return report_colorings.by_nan(self.module, color)
         if isinstance(color, PrecisionReport):
-            return colorings.by_precision(self.module, color)
+            return report_colorings.by_precision(self.module, color)
         raise HloError(
             "color is 'kind', 'cost', 'time', a NonFinite, a PrecisionReport or a Diff, "
             f"not {color!r}"
@@ -107,8 +107,8 @@ class Scene:
     def focus(self, is_small: bool) -> Instruction | None:
         """What the colours single out, or else the costliest work of a large module."""
         coloring = self.coloring
-        if coloring.focus and (coloring.marks or not is_small):
-            return coloring.focus.instruction
+        if coloring.focus and (coloring.singles_out or not is_small):
+            return coloring.focus
         if is_small or not self.stats or not self.stats.costliest:
             return None
         costliest, root = self.stats.costliest[0], self.module.entry.root

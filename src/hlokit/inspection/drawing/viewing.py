@@ -6,12 +6,14 @@ import contextlib
 import html
 from typing import TYPE_CHECKING, Literal
 
+from hlokit.custom_calls.targets import target_of
 from hlokit.errors import HloError
 from hlokit.formats.sources import Source, as_module
+from hlokit.inspection.difference.comparing import Diff
 from hlokit.inspection.drawing.dot import to_dot
 from hlokit.inspection.drawing.graphviz import BENDS_EACH, MOST_BENDS, require_graphviz, to_svg
 from hlokit.inspection.drawing.page.writing import to_html
-from hlokit.inspection.drawing.scene import Scene
+from hlokit.inspection.drawing.scene import Color, Scene
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
@@ -19,7 +21,6 @@ from hlokit.ir.module import Module
 if TYPE_CHECKING:
     from hlokit.debug.nonfinite import NonFinite
     from hlokit.debug.precision_report import PrecisionReport
-    from hlokit.inspection.difference.comparing import Diff
 
 FORMATS = ("dot", "svg", "html")
 GROUPINGS = ("scope", "instruction")
@@ -73,7 +74,7 @@ def view(
         require_graphviz()
     if color is None:
         color, note = "kind", f"The run made no NaN. {note}".strip()
-    module = as_module(module)
+    module = _as_it_ran(as_module(module), color)
     centre = None if around is None else _named(module, around)
     scene = Scene(module, color, by, centre, radius, max_instructions, note)
     if format == "html":
@@ -82,6 +83,17 @@ def view(
     if format == "dot":
         return Drawing(to_dot(scene, most_bends))
     return Drawing(to_svg(to_dot(scene, min(most_bends, MOST_BENDS))))
+
+
+def _as_it_ran(module: Module, color: Color) -> Module:
+    """A run looks into Pallas kernels, and so its places are in a copy that has them open."""
+    if isinstance(color, str | Diff) or not any(
+        target_of(e).users_code for e in module.instructions()
+    ):
+        return module
+    places = [color.place] if hasattr(color, "place") else getattr(color, "places", ())
+    ran = next((each.instruction.module for each in places), None)
+    return ran if ran is not None and ran.name == module.name else module
 
 
 def _named(module: Module, name: str) -> Instruction | Computation:

@@ -61,6 +61,12 @@ class Reader:
         return name
 
     @property
+    def edges(self):
+        """The names at the two ends of each one that is drawn."""
+        script = "all => all.map(each => [each.dataset.from, each.dataset.to])"
+        return set(map(tuple, self.tab.locator("#edges .edge").evaluate_all(script)))
+
+    @property
     def path(self):
         return self.texts("#path button")
 
@@ -70,15 +76,19 @@ class Reader:
 
 
 @pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api")
+def playwright():
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def browser(playwright):
     program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
     if program is None:
         pytest.skip("there is no chromium on PATH")
-    with api.sync_playwright() as playwright:
-        started = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
-        yield started.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
-        started.close()
+    started = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+    yield started.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
+    started.close()
 
 
 @pytest.fixture

@@ -1,10 +1,13 @@
 """Getting about in the page, and keeping one's place."""
 
+import numpy as np
 import pytest
 
 import hlokit
+from hlokit.debug import find_nonfinite
 from hlokit.inspection import view
 from support.inspected import TEXT, blocks, chain, edited, layered
+from support.shared_callee import SHARED
 
 SMALL = hlokit.parse(TEXT)
 
@@ -183,3 +186,81 @@ def test_a_higher_limit_draws_that_many(read):
     page = read(module, max_instructions=2000)
     assert len(page.names()) == len(module.entry) == 1501
     assert "of 1,501 instructions" in read(view(module, by="instruction")).text("#notice")
+
+
+def test_back_undoes_one_link(read):
+    page = read(chain(6), "#n6")
+    for n in (5, 4, 3, 2):
+        page.choose(f"n{n}", "#details")
+    page.tab.go_back()
+    assert page.selected == "n3"
+    page.tab.go_back()
+    assert page.selected == "n4"
+
+
+def test_after_a_search_the_arrows_and_the_next_match_work(read):
+    page = read(blocks(2))
+    page.search("tanh")
+    seen = []
+    for key in ("Enter", "ArrowUp", "Enter", "Enter", "Shift+Enter", "/", "Enter"):
+        page.press(key)
+        seen.append(page.selected.rpartition("name")[2])
+    assert seen == ["tanh.0.0", ".0", "tanh.1.0", "tanh.2.0", "tanh.1.0", "tanh.1.0", "tanh.2.0"]
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("A3", "A3"),
+        ("layers A", "layers A"),
+        ("a3 tanh", "tanh.3.0"),
+        ('  ROOT %tanh.5.0 = f32[8,8]{1,0} tanh(f32[8,8] %d), metadata={op_name="x"}', "tanh.5.0"),
+    ],
+)
+def test_a_search_for_a_layer_two_words_or_a_line_of_the_dump(read, query, found):
+    page = read(layered([""] * 6), by="scope")
+    page.search(query)
+    page.press("Enter")
+    assert page.selected == found
+
+
+def test_a_scope_in_a_shared_computation_is_found_under_its_caller(read):
+    page = read(hlokit.parse(SHARED))
+    page.search("sick sqrt")
+    page.press("Enter")
+    assert (page.selected, page.path) == ("root", ["main", "second (shared)"])
+    assert read(hlokit.parse(SHARED), "#sick/root").path == ["main", "second (shared)"]
+
+
+@pytest.mark.parametrize(
+    ("address", "found"),
+    [("#%dead.5", "dead.5"), ("#%25dead.5", "dead.5"), ("#%64ead.5", "dead.5"), ("#mlp", "mlp")],
+)
+def test_an_address_may_have_a_percent_sign_or_a_layers_own_name(read, address, found):
+    module = blocks(2)
+    module.instruction("tanh.1.0").name = "dead.5"
+    assert read(module, address).selected == found
+
+
+def test_on_a_narrow_screen_a_double_click_opens_the_layer(read):
+    page = read(blocks(4), width=700, by="scope")
+    left, top, *_ = page.frame('[data-name="head"]')
+    page.tab.mouse.click(left + 40, top + 10)
+    assert page.frame('[data-name="head"]')[:2] == pytest.approx((left, top), abs=2)
+    page.tab.mouse.dblclick(left + 40, top + 10)
+    assert "head" in page.names(".open")
+
+
+def test_on_a_phone_the_results_leave_the_match_in_sight(read):
+    page = read(SMALL, width=420)
+    page.search("mixed")
+    page.press("Enter")
+    assert page.selected == "mixed"
+    assert page.frame("#canvas")[3] <= page.frame("#left")[1]
+
+
+def test_on_a_phone_a_nan_is_explained_at_once(read):
+    found = find_nonfinite(SMALL, np.full(4, 9, np.float32), np.eye(4, dtype=np.float32))
+    page = read(SMALL, width=420, color=found)
+    assert page.texts("#details pre")[0].startswith(found.message)
+    assert page.is_inside("#details pre >> nth=0", "#details")

@@ -20,7 +20,10 @@ Folds = Callable[[Instruction], bool]  # whether it belongs to the layer that us
 class Flow:
     """`makers` has every step after those whose values it reads. Tuples are no steps."""
 
-    def __init__(self, module: Module, scopes: Mapping[Instruction, Scope], folds: Folds) -> None:
+    def __init__(
+        self, module: Module, scopes: Mapping[Instruction, Scope], folds: Folds, is_inferred: bool
+    ) -> None:
+        self._is_inferred = is_inferred
         self._callers, self._incomplete = module.call_graph(), incomplete(module)
         self._entered = self._holding_scopes(module, scopes)
         self._passed: dict[Instruction, dict[tuple[int, ...], list[Instruction]]] = {}
@@ -116,9 +119,17 @@ class Flow:
             self.names[each], self.passes[each] = scope.names, latest
             self.depths[each] = 1 + max([self.depths[e] for e in makers], default=0)
         for each in reversed(unnamed):
-            if used := [self.names[e] for e in self.first_users(each) if self.names[e]]:
-                is_shared = self.makers[each] and each not in self.constants
+            used = [self.names[e] for e in self.first_users(each)]
+            # Inferred layers are stretches, and one must not hold what an earlier step reads.
+            if used := used if self._is_inferred else list(filter(None, used)):
+                # Without scopes there is no telling the backward pass, which reads every weight.
+                is_weight = self._is_inferred and not self.makers[each]
+                is_shared = not is_weight and each not in self.constants
                 self.names[each] = _common(used) if is_shared else used[0]
+
+    def stand_ins(self) -> dict[Instruction, Instruction]:
+        """For each instruction that only passes values on, a step that makes one of them."""
+        return {each: found[-1] for each in self._passed if (found := self._read([each]))}
 
     def first_users(self, each: Instruction) -> list[Instruction]:
         """Those in the earliest pass that has any."""

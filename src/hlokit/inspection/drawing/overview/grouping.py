@@ -11,6 +11,7 @@ from hlokit.analysis.costs import unpadded_size
 from hlokit.analysis.folding import folded, unnumbered
 from hlokit.analysis.scopes import Scope, op_name
 from hlokit.analysis.visits import all_visits
+from hlokit.inspection.drawing.overview.crossings import add_crossings
 from hlokit.inspection.drawing.overview.edges import edges, in_order
 from hlokit.inspection.drawing.overview.flow import BACKWARD, FORWARD, UPDATE, Flow
 from hlokit.inspection.drawing.overview.groups import Box, Group, main_work, members_of
@@ -33,6 +34,7 @@ class Overview(NamedTuple):
     root: Group
     remark: str
     is_telling: bool  # whether enough of the module is in layers to start from them
+    stand_ins: Mapping[Instruction, Instruction]  # for those that have no box, such as tuples
 
     def opening(self) -> list[Group]:
         """The groups to show open at first, the most telling first. Each follows its parent."""
@@ -96,7 +98,7 @@ class _Grouping:
 
         self._module, self._costs, self._is_inferred = module, found.costs, is_inferred
         self._limit = max(limit, 2)
-        self._flow = Flow(module, scopes, folds)
+        self._flow = Flow(module, scopes, folds, is_inferred)
         longer = nested(set(self._flow.names.values()))
         self._names = {each: longer[names] for each, names in self._flow.names.items()}
 
@@ -107,10 +109,11 @@ class _Grouping:
         placed = [e for e, names in self._names.items() if names and "->" not in names[0]]
         root = self._scope(self._module.name, list(self._names), 0)
         root.runs = 1
-        share = sum(self._costs[each].share for each in placed)
+        add_crossings(root, self._flow)
+        share, stand_ins = sum(self._costs[each].share for each in placed), self._flow.stand_ins()
         if self._is_inferred:
-            return Overview(root, _INFERRED, share > 0.4)
-        return Overview(root, "", max(share, len(placed) / len(self._names)) > 0.1)
+            return Overview(root, _INFERRED, share > 0.4, stand_ins)
+        return Overview(root, "", max(share, len(placed) / len(self._names)) > 0.1, stand_ins)
 
     def _scope(self, name: str, members: list[Instruction], depth: int) -> Group:
         parts: dict[str | None, list[Instruction]] = defaultdict(list)
@@ -140,7 +143,9 @@ class _Grouping:
         keys = {e: (FORWARD, at) for at, layer in enumerate(order) for e in layer.members}
         first = (FORWARD, -1)
         for each in loose:
-            latest = max([keys.get(e, first) for e in flow.makers[each]], default=first)
+            # A weight or a constant is in the layer of one of its users, and waits for nothing.
+            made = [e for e in flow.makers[each] if flow.makers[e] and e not in flow.constants]
+            latest = max([keys.get(e, first) for e in made], default=first)
             keys[each] = (flow.passes[each], 0) if flow.passes[each] else (FORWARD, latest[1])
         is_loose = set(loose)
         for each in reversed(loose):  # what follows no layer goes with its users
@@ -203,6 +208,8 @@ class _Grouping:
         group.edges, group.minor_edges = edges(children, flow)
         costs = list(map(self._costs.__getitem__, members))
         group.cost = Cost(*map(sum, zip(*costs)))
+        if group.kind != "rest" and not self._is_inferred:
+            group.scopes = frozenset(map("/".join, {flow.names[each] for each in members}))
         if group.kind == "repeat":
             group.shape = [each.shape for each in group.groups if each.kind == "scope"][-1]
         elif group.kind == "scope" and not self._is_inferred:  # whose ends are only near the truth

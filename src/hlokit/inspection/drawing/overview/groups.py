@@ -9,7 +9,7 @@ from typing import Literal
 
 from hlokit.analysis.cost_model import Cost
 from hlokit.inspection.drawing.captions import work
-from hlokit.inspection.drawing.colorings import Coloring
+from hlokit.inspection.drawing.coloring import Coloring, Measure
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Shape
 from hlokit.units import counted, format_bytes, format_share
@@ -28,6 +28,10 @@ class Group:
     children: list[Box] = field(default_factory=list)  # in the order of the data flow
     edges: list[Edge] = field(default_factory=list)
     minor_edges: list[Edge] = field(default_factory=list)  # which would crowd a drawing
+    # Whether each is drawn, by the box outside and the number of the child that it joins.
+    entries: dict[tuple[Box, int], bool] = field(default_factory=dict)
+    exits: dict[tuple[Box, int], bool] = field(default_factory=dict)
+    scopes: frozenset[str] = frozenset()  # that it holds whole, as the reports write them
     times: int = 1  # that a layer is written out in it
     runs: int = 1  # of its members, in a loop
     cost: Cost = field(default=Cost(0, 0, 0, 0, 0))
@@ -43,13 +47,10 @@ class Group:
         weights = f", {format_bytes(self.weights)} of arguments" if self.weights else ""
         return counted(len(self.members), "instruction") + weights
 
-    def share(self, colors: Coloring) -> tuple[float, str]:
-        """Of what the colours measure, or else of the cost."""
-        shares = colors.shares
-        if shares is None or colors.name == "cost":
-            return self.cost.share, format_share(self.cost.share)
-        total = sum(shares.get(each, 0) for each in self.members)
-        return total, format_share(total)
+    def measure(self, colors: Coloring) -> Measure:
+        if colors.measure:
+            return colors.measure(self.members, self.scopes)
+        return Measure(self.cost.share, format_share(self.cost.share))
 
     def walk(self) -> Iterator[Group]:
         """Itself and all groups in it, each before its children."""

@@ -5,16 +5,18 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from hlokit.analysis.place import Place
 from hlokit.analysis.scopes import op_name
-from hlokit.analysis.source_lines import OuterFrames, short_line
-from hlokit.analysis.visits import all_visits
+from hlokit.analysis.source_lines import short_line
+from hlokit.analysis.visits import Visit, all_visits
 from hlokit.errors import printable_lines, shorten
 from hlokit.formats.text.instruction_printer import InstructionPrinter
 from hlokit.formats.text.print_options import PrintOptions
 from hlokit.inspection.drawing.captions import action, fitted, is_trivial
-from hlokit.inspection.drawing.colorings import Coloring, describe_cost
+from hlokit.inspection.drawing.coloring import Coloring, Mark, way_to
+from hlokit.inspection.drawing.colorings import describe_cost
 from hlokit.inspection.drawing.overview.grouping import Overview
-from hlokit.inspection.drawing.overview.groups import Group
+from hlokit.inspection.drawing.overview.groups import Box, Group
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
@@ -32,6 +34,8 @@ class Contents:
         self.numbers: dict[object, int] = {e: at for at, e in enumerate(self._instructions)}
         self.numbers |= {each: at for at, each in enumerate(self._computations)}
         self._strings: dict[str, int] = {}
+        self._paths: dict[tuple[Instruction, ...], int] = {}
+        self._shared = _shared(module)
 
     def string(self, text: str) -> int:
         return self._strings.setdefault(text, len(self._strings))
@@ -40,10 +44,27 @@ class Contents:
         """All that have been numbered so far."""
         return list(map(printable_lines, self._strings))
 
+    def place(self, place: Place) -> tuple[int, int]:
+        """The numbers of its instruction and of its path."""
+        return self._way(way_to(place))
+
+    def _way(self, way: tuple[Instruction, ...]) -> tuple[int, int]:
+        return self.numbers[way[-1]], self._paths.setdefault(way[:-1], len(self._paths))
+
+    def paths(self) -> list[list[int]]:
+        """The callers of all that have been numbered so far."""
+        return [[self.numbers[caller] for caller in each] for each in self._paths]
+
     def computations(self) -> list[list[Any]]:
         return [
-            [each.name, len(each), self.numbers[each.root] if len(each) else None, is_trivial(each)]
-            for each in self._computations
+            [
+                e.name,
+                len(e),
+                self.numbers[e.root] if len(e) else None,
+                is_trivial(e),
+                e in self._shared,
+            ]
+            for e in self._computations
         ]
 
     def instructions(self) -> list[tuple[Any, ...]]:
@@ -54,71 +75,86 @@ class Contents:
         texts = InstructionPrinter(options).lines(self._instructions)
         number, string = self.numbers.__getitem__, self.string
         shape = functools.cache(lambda each: string(fitted(str(each))))
-        origins: dict[object, list[int]] = {}
-        rows = []
-        for each, text in zip(self._instructions, texts):
-            if each.metadata not in origins:
-                stack = "\n".join(map(str, OuterFrames().stack_of(each)))
-                origins[each.metadata] = [string(op_name(each)), string(stack)]
-            rows.append(
-                (
-                    *(each.name, string(action(each)), shape(each.shape)),
-                    shorten(text, _LONGEST_TEXT),
-                    tuple(map(number, each.operands)),
-                    tuple(map(number, each.control_predecessors)),
-                    tuple((role, number(called)) for role, called in _roles(each)),
-                    *origins[each.metadata],
-                )
+        return [
+            (
+                *(each.name, string(action(each)), shape(each.shape)),
+                shorten(text, _LONGEST_TEXT),
+                tuple(map(number, each.operands)),
+                tuple(map(number, each.control_predecessors)),
+                tuple((role, number(called)) for role, called in _roles(each)),
+                string(op_name(each)),
             )
-        return rows
+            for each, text in zip(self._instructions, texts)
+        ]
 
     def visits(self) -> list[list[Any]]:
-        """Each has its computation, the visits that its calls lead to, and the scope and the line
-        of each instruction. The first is the entry's."""
+        """Each has its computation, the visits that its calls lead to, and the scope, the line and
+        the stack of each instruction. The first is the entry's."""
         if not any(each.metadata for each in self._instructions):
             return []
-        visits = [each for listed in all_visits(self._module).values() for each in listed]
+        reached = all_visits(self._module)
+        visits = [each for listed in reached.values() for each in listed]
+        visits += (Visit(each) for each in self._computations if each not in reached)
         numbers, string = self.numbers, self.string
         numbers |= {each: at for at, each in enumerate(visits)}
         scope = functools.cache(lambda found: string(str(found)))
         line = functools.cache(lambda found: string(short_line(found) if found else ""))
+        stack = functools.cache(lambda found: string("\n".join(map(str, found))))
         return [
             [
                 numbers[visit.computation],
                 [[numbers[caller], numbers[inner]] for (caller, _), inner in visit.inner.items()],
                 [scope(visit.scope(each)) for each in visit.computation],
                 [line(visit.line(each)) for each in visit.computation],
+                [stack(visit.frames.stack_of(each)) for each in visit.computation],
             ]
             for visit in visits
         ]
 
     def coloring(self, coloring: Coloring) -> dict[str, Any]:
-        numbers, shades = self.numbers, {c: at for at, c in enumerate(coloring.legend.values())}
-        colors, notes = coloring.colors, coloring.notes
+        """`ways` has the marks in shared computations, where they differ from caller to caller."""
+        shades = {color: at for at, color in enumerate(coloring.legend.values())}
+
+        @functools.cache
+        def written(mark: Mark) -> tuple[int, int]:
+            return shades.get(mark.color, -1), self.string(mark.note)
+
+        marks = [written(coloring.mark(each)) for each in self._instructions]
         return {
             "name": coloring.name,
             "title": coloring.title,
-            "marks": coloring.marks,
+            "singlesOut": coloring.singles_out,
             "legend": list(coloring.legend.items()),
-            "shades": [shades[colors[e]] if e in colors else -1 for e in self._instructions],
-            "notes": [self.string(notes.get(e, "")) for e in self._instructions] if notes else [],
+            "shades": [shade for shade, _ in marks],
+            "notes": [note for _, note in marks] if coloring.findings else [],
+            "ways": [
+                (*self._way(way), *written(mark))
+                for way, mark in (coloring.ways or {}).items()
+                if way[-1].parent in self._shared
+            ],
             "findings": [
                 {
-                    "text": printable_lines(each.text),
-                    "instruction": numbers.get(each.instruction),
+                    "rule": each.rule,
+                    "text": printable_lines(each.message),
+                    "place": each.place and self.place(each.place),
+                    "details": printable_lines("\n".join(each.notes)),
                     "figure": each.figure,
-                    "callers": [numbers[caller] for caller in each.callers],
-                    "details": printable_lines(each.details),
+                    "where": printable_lines(each.where),
+                    "under": printable_lines(each.group),
                 }
                 for each in coloring.findings
             ],
         }
 
     def overview(self, overview: Overview, colorings: list[Coloring]) -> dict[str, Any]:
-        """A child is an instruction's number, or the complement of a group's."""
+        """A box is an instruction's number, or the complement of a group's."""
         groups = {each: at for at, each in enumerate(overview.root.walk())}
         outers = {inner: outer for outer in groups for inner in outer.groups}
-        summed = [each for each in colorings if each.shares is not None]
+        numbers = self.numbers
+
+        def box(each: Box) -> int:
+            return ~groups[each] if isinstance(each, Group) else numbers[each]
+
         rows = [
             {
                 "name": printable_lines(each.name),
@@ -128,17 +164,31 @@ class Contents:
                 "shape": fitted(str(each.shape or "")),
                 "size": each.size,
                 "cost": describe_cost(each.cost._replace(executions=each.runs)),
-                "shares": {e.name: each.share(e) for e in summed},
-                "children": [
-                    ~groups[e] if isinstance(e, Group) else self.numbers[e] for e in each.children
-                ],
+                "measures": {e.name: each.measure(e) for e in colorings},
+                "children": list(map(box, each.children)),
                 "edges": each.edges,
                 "minorEdges": each.minor_edges,
+                "entries": [(box(far), at, drawn) for (far, at), drawn in each.entries.items()],
+                "exits": [(box(far), at, drawn) for (far, at), drawn in each.exits.items()],
             }
             for each in groups
         ]
-        opening = [groups[each] for each in overview.opening()]
-        return {"groups": rows, "opening": opening, "remark": overview.remark}
+        return {
+            "groups": rows,
+            "opening": [groups[each] for each in overview.opening()],
+            "standIns": [(numbers[each], numbers[e]) for each, e in overview.stand_ins.items()],
+            "remark": overview.remark,
+        }
+
+
+def _shared(module: Module) -> set[Computation]:
+    """Those that more than one chain of calls leads to."""
+    callers, found = module.call_graph(), set[Computation]()
+    for each in reversed(module.post_order()):
+        own = callers.get(each, ())
+        if len(own) > 1 or any(caller.parent in found for caller in own):
+            found.add(each)
+    return found
 
 
 def _roles(caller: Instruction) -> list[tuple[str, Computation]]:

@@ -15,13 +15,13 @@ from importlib import resources
 from string import Template
 from typing import Any
 
-from hlokit.analysis.memory import DEVICE
+from hlokit.analysis.memory import DEVICE, plan_memory
 from hlokit.errors import HloError, printable_lines
 from hlokit.formats.private_paths import without_folders
 from hlokit.inspection.drawing.page.contents import Contents
 from hlokit.inspection.drawing.page.memory import memory_contents
 from hlokit.inspection.drawing.scene import Scene
-from hlokit.inspection.memory_use.usage import Memory, memory
+from hlokit.inspection.memory_use.usage import Memory
 from hlokit.inspection.unverified import unverified
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
@@ -29,8 +29,8 @@ from hlokit.ir.instruction import Instruction
 _STYLES = ("theme", "page", "drawing")
 # They share one scope. Only main.js does more than to define things.
 _SCRIPTS = (
-    *("elements", "model", "camera", "layered", "wrapped", "boxes", "graph", "overview"),
-    *("drawing", "place", "address", "walking", "rows", "details", "search", "sidebar"),
+    *("elements", "model", "camera", "layered", "wrapped", "boxes", "graph", "ports", "overview"),
+    *("drawing", "place", "address", "walking", "rows", "details", "search", "findings", "sidebar"),
     *("memory", "bars", "panels", "main"),
 )
 
@@ -62,7 +62,7 @@ def _data(scene: Scene) -> dict[str, Any]:
         "visits": contents.visits(),
         "colorings": list(map(contents.coloring, colorings)),
         "overview": scene.overview and contents.overview(scene.overview, colorings),
-        "memory": None,
+        "memories": [],
         "note": printable_lines(scene.note),
         "radius": scene.radius,
         "limit": scene.limit,
@@ -73,8 +73,15 @@ def _data(scene: Scene) -> dict[str, Any]:
             "selected": numbers.get(focus),
         },
     }
-    is_main = not scene.module.source.shortage  # or else a pasted report picks the space
     with contextlib.suppress(HloError), unverified(scene.module):  # a broken one is worth a look
-        found = Memory(scene.module, scene.stats._plan, DEVICE) if scene.stats and is_main else None
-        data["memory"] = memory_contents(found or memory(scene.module), contents)
-    return data | {"strings": contents.strings()}
+        data["memories"] = [memory_contents(each, contents) for each in _memories(scene)]
+    return data | {"strings": contents.strings(), "paths": contents.paths()}
+
+
+def _memories(scene: Scene) -> list[Memory]:
+    """One for each space that is used. The first is the one that `hlo memory` shows."""
+    module = scene.module
+    plan = scene.stats._plan if scene.stats else plan_memory(module)
+    first = module.source.shortage.space if module.source.shortage else DEVICE
+    spaces = [space for space, size in plan.totals.items() if size or space == first]
+    return [Memory(module, plan, each) for each in sorted(spaces, key=lambda each: each != first)]

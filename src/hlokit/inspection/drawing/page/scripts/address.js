@@ -5,7 +5,7 @@ const encoded = (name) => encodeURIComponent(name).replaceAll("%2F", "/");
 const named = (name) => instructions.filter((each) => each.name === name);
 
 function address() {
-  const { isOverview, computation, path, centre, radius, selected, coloring, column } = place;
+  const { isOverview, computation, path, centre, radius, selected, coloring, memory, column } = place;
   const name = selected?.isInstruction ? selected.name : "";
   const isImplied = centre === selected && computation.size > data.limit;
   const fields = {
@@ -17,7 +17,8 @@ function address() {
     around: !isImplied && centre?.name,
     radius: centre && radius !== data.radius && `${radius}`,
     color: coloring.name,
-    memory: column !== null && instructions[data.memory.instructions[column]].name,
+    memory: column !== null && placeAt(memory.places[column]).instruction.name,
+    space: column !== null && memory !== data.memories[0] && `${memory.space}`,
   };
   const pairs = Object.entries(fields).filter(([, value]) => value);
   return `#${encoded(name)}?${pairs.map(([key, value]) => `${key}=${encoded(value)}`).join("&")}`;
@@ -28,49 +29,83 @@ function remember(isStep) {
   const opened = place.opened && [...place.opened].map((each) => each.key);
   // In a notebook's frame, a bare fragment would be taken as the notebook's.
   const here = location.href.split("#")[0];
-  history[isStep ? "pushState" : "replaceState"]({ opened }, "", here + address());
+  try {
+    history[isStep ? "pushState" : "replaceState"]({ opened }, "", here + address());
+  } catch (error) {
+    // Browsers refuse too many changes in a row, as a key that is held down makes.
+    if (error.name !== "SecurityError") throw error;
+  }
 }
 
 function restore() {
-  if (history.state?.opened) {
-    const keys = new Set(history.state.opened);
-    place.opened = new Set(groups.filter((each) => keys.has(each.key)));
-  }
-  const fields = new URLSearchParams(`name=${location.hash.slice(1).replace("?", "&")}`);
-  const found = location.hash.length > 1 ? placeIn(fields) : start();
+  const keys = history.state?.opened && new Set(history.state.opened);
+  const opened = keys && new Set(groups.filter((each) => keys.has(each.key)));
+  const isSame = opened?.size === place.opened?.size && [...opened ?? []].every((each) => place.opened.has(each));
+  const found = location.hash.length > 1 ? placeIn(fieldsIn(location.hash.slice(1))) : start();
   const isOpened = found.isOverview && !history.state && location.hash;
-  go({ ...found, ...(isOpened && withOpened(found.selected)) }, { isRestoring: true });
+  go({ ...found, ...(opened && !isSame && { opened }), ...(isOpened && withOpened(found.selected)) }, { isRestoring: true });
 }
 
+// A dump writes %add.5, which would be read as the byte AD and the name d.5.
+function fieldsIn(fragment) {
+  const bare = /^%([\w.-]+)(\?|$)/.exec(fragment)?.[1];
+  const isName = bare && (named(bare).length || computationNamed(bare) || !/^%[2-7][\dA-F]/.test(fragment));
+  return new URLSearchParams(`name=${fragment.slice(isName ? 1 : 0).replace("?", "&")}`);
+}
+
+const computationNamed = (name) => computations.find((each) => each.name === name);
+const endsIn = (path, end) => `/${path}`.endsWith(`/${end}`);
+
+// By its whole path, or else by the end of that.
+const groupNamed = (name) => groups.find(({ key }) => key === name) ?? groups.find(({ key }) => key && endsIn(key, name));
+
+// A scope as the commands write it. One in a fusion or a shared computation is no layer.
+function firstInScope(scope) {
+  for (const visit of visits) {
+    const at = visit.scopes.findIndex((id) => endsIn(strings[id], scope));
+    if (at >= 0) return { instruction: visit.computation.members[at], callers: pathOf(visit) };
+  }
+  return null;
+}
+
+function instructionIn(fields, name) {
+  const callers = callersNamed(fields.get("in")?.split("/") ?? []), stated = computationNamed(fields.get("computation"));
+  const rank = ({ computation }) => 2 * (computation === stated) + leadsTo(callers, computation);
+  const [instruction] = named(name).sort((a, b) => rank(b) - rank(a));
+  return { instruction, callers, stated };
+}
+
+const leadsTo = (callers, computation) => callers.length > 0 && callsInto(callers.at(-1), computation);
+
 function placeIn(fields) {
-  const name = fields.get("name").replace(/^%/, ""), scope = fields.get("scope");
-  const callers = callersNamed(fields.get("in")?.split("/") ?? []);
-  const computationNamed = (wanted) => computations.find((each) => each.name === wanted);
-  const stated = computationNamed(fields.get("computation"));
-  const isReached = (computation) => callers.length > 0 && callsInto(callers.at(-1), computation);
-  const [instruction] = named(name).sort((a, b) => (
-    (b.computation === stated) - (a.computation === stated) || isReached(b.computation) - isReached(a.computation)
-  ));
-  const group = !instruction && groups.find((each) => each.key === (scope ?? name));
-  const change = coloringNamed("diff")?.findings.find((each) => each.text === fields.get("change"));
+  const name = fields.get("name").replace(/^%/, ""), wanted = name || fields.get("scope");
+  const direct = instructionIn(fields, name), isNamed = direct.instruction || computationNamed(name);
+  const group = wanted && !direct.instruction && groupNamed(wanted);
+  const { instruction, callers, stated } = (wanted && !isNamed && !group && firstInScope(wanted)) || direct;
+  const change = colorings[0].findings.find((each) => each.details && each.text === fields.get("change"));
   const computation = instruction?.computation ?? stated ?? computationNamed(name) ?? callers.at(-1)?.calls[0]?.called;
-  const isLayers = fields.get("view") === "layers" && outermost && (!instruction || instruction.group);
-  const column = data.memory?.instructions.findIndex((id) => instructions[id].name === fields.get("memory"));
-  const isLost = (name || scope) && !(instruction || group || computationNamed(name));
+  const isLayers = fields.get("view") === "layers" && outermost && (!instruction || isInLayers(instruction));
   const shown = computation ?? entry;
   return {
     ...(computation || group || isLayers ? {
       isOverview: Boolean(group || isLayers),
       computation: shown,
-      path: isReached(shown) ? callers : pathTo(shown),
+      path: leadsTo(callers, shown) ? callers : pathTo(shown),
       centre: shown.members.find((each) => each.name === fields.get("around")) ?? null,
       selected: instruction || group || change || null,
     } : start()),
     radius: Math.max(Math.floor(fields.get("radius")), 0) || data.radius,
     coloring: coloringNamed(fields.get("color")) ?? place.coloring,
-    column: !data.memory || !fields.has("memory") ? null : column < 0 ? peakColumn() : column,
-    problem: isLost ? `This module has nothing named ${name || scope}.` : "",
+    ...memoryIn(fields),
+    problem: wanted && !(instruction || group || isNamed) ? `This module has nothing named ${wanted}.` : "",
   };
+}
+
+function memoryIn(fields) {
+  const memory = data.memories.find(({ space }) => `${space}` === fields.get("space")) ?? data.memories[0];
+  if (!memory || !fields.has("memory")) return { memory, column: null };
+  const column = memory.places.findIndex((each) => placeAt(each).instruction.name === fields.get("memory"));
+  return { memory, column: column < 0 ? peakColumn(memory) : column };
 }
 
 // As far as the names lead, each into the next.

@@ -24,8 +24,8 @@ function showBars() {
 function showPath() {
   const { isOverview, selected, path, computation } = place;
   const steps = isOverview
-    ? [...(selected?.group ? [...groupsAround(selected), selected] : [outermost])].map((each) => (
-      button(each.group ? each.name : "all layers", () => (each.group ? goTo(each) : select(null)))
+    ? [...(isInLayers(selected) ? [...groupsAround(selected), selected] : [outermost])].map((each) => (
+      each === outermost ? button("all layers", () => select(null)) : button(each.name, () => goTo(each))
     ))
     : [
       ...path.map((caller, at) => button(at ? path[at - 1].name : caller.computation.name, () => goTo(caller))),

@@ -3,6 +3,7 @@
 const CHARACTER_WIDTH = 6.65;
 const HEADING = 28;
 const PADDING = 10;
+const MANY_REPEATS = 8;
 const ruler = document.createElement("canvas").getContext("2d");
 
 function textWidth(text, font) {
@@ -14,13 +15,16 @@ const label = (kind, x, y, text) => text && svg("text", { class: kind, x, y }, t
 const linesOf = (each) => [shortened(each.what), shortened(each.name), each.shape];
 const slimLine = (each) => shortened(/^(fusion|call)\b/.test(each.what) ? each.name : each.what);
 const canEnter = (each) => each.calls.some(({ called }) => !called.isTrivial || !each.what.endsWith(")"));
-const shareOf = (group, coloring) => group.shares[coloring.name] ?? group.shares.cost;
+
+function measureOf(group) {
+  const [size, text, color] = group.measures[place.coloring.name];
+  return { size, text, color };
+}
 
 // Beside layers, what lies between them takes one line, and so does each of many repeats.
 function isSlim(box) {
   const outer = box.group;
-  outer.hasLayers ??= outer.children.some((each) => each.isGroup && each.kind !== "rest");
-  return outer.hasLayers && (box.isInstruction || box.kind === "rest" || outer.times > 8);
+  return outer.hasLayers && (box.isInstruction || box.kind === "rest" || outer.times > MANY_REPEATS);
 }
 
 function instructionSize(each, slim) {
@@ -31,7 +35,7 @@ function instructionSize(each, slim) {
 function instructionBox(each, { width, height, slim }, enters) {
   const [what, name, shape] = linesOf(each);
   return [
-    svg("title", {}, [each.text.slice(0, 300), each.stack.split("\n")[0]].join("\n").trim()),
+    svg("title", {}, [each.text.slice(0, 300), lineOf(each, place.isOverview ? [] : place.path)].join("\n").trim()),
     svg("rect", { class: "face", width, height, rx: slim ? 10 : 7 }),
     slim ? label("", width / 2, 14, slimLine(each))
       : [label("what", width / 2, 15, what), label("", width / 2, 29, name), label("shape", width / 2, 43, shape)],
@@ -39,10 +43,10 @@ function instructionBox(each, { width, height, slim }, enters) {
   ];
 }
 
-// Its first line has a knob, its name, how it repeats, and its share.
+// Its first line has a knob, its name, how it repeats, and its measure.
 function groupSize(group) {
   const slim = isSlim(group);
-  const share = greatest(Object.values(group.shares).map(([, text]) => textWidth(text, "600 11.5px")));
+  const share = greatest(Object.values(group.measures).map(([, text]) => textWidth(text, "600 11.5px")));
   const first = 24 + nameWidth(group) + markWidth(group) + 10 + share + 8;
   const width = Math.ceil(Math.max(first, slim ? 0 : group.shape.length * 6.1 + 34));
   return { width, height: group.kind === "rest" && slim ? 20 : slim ? 26 : 42, slim };
@@ -51,8 +55,8 @@ function groupSize(group) {
 const nameWidth = (group) => textWidth(shortened(group.name, 40), group.kind === "rest" ? "11.5px" : "600 12.5px");
 const markWidth = (group) => (group.mark ? textWidth(group.mark, "600 11px") + 18 : 0);
 
-function groupBox(group, { width, height, slim, isOpen }, coloring, toggles) {
-  const [share, percentage] = shareOf(group, coloring);
+function groupBox(group, { width, height, slim, isOpen }, toggles) {
+  const { size, text } = measureOf(group), share = place.coloring.singlesOut ? 0.01 : size;
   const y = isOpen ? HEADING / 2 : slim ? height / 2 : 14, rx = group.kind === "rest" && slim && !isOpen ? 10 : 7;
   const markAt = 24 + nameWidth(group) + 6;
   return [
@@ -64,7 +68,7 @@ function groupBox(group, { width, height, slim, isOpen }, coloring, toggles) {
       svg("rect", { class: "badge", x: markAt, y: y - 8, width: markWidth(group) - 6, height: 16, rx: 8 }),
       label("mark", markAt + 6, y + 4, group.mark),
     ],
-    label("share", width - 8, y + 4, percentage),
+    label("share", width - 8, y + 4, text),
     !isOpen && !slim && label("shape", 24, 33, group.shape || group.size.split(", ")[0]),
     knob("toggle", 13, y, isOpen ? "Close" : "Open", isOpen ? "M-3.5 0H3.5" : "M-3.5 0H3.5M0 -3.5V3.5", toggles),
   ];

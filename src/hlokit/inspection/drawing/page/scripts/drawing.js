@@ -9,12 +9,12 @@ function planPlace() {
 
 function draw(plan) {
   drawing = { ...plan, elements: new Map() };
-  for (const [box, frame] of plan.frames) drawing.elements.set(box, boxElement(box, frame));
+  for (const [box, frame] of plan.frames) drawing.elements.set(box, (box.isPort ? portElement : boxElement)(box, frame));
   const routed = plan.edges.filter((each) => each.route);
   for (const edge of routed) edge.element = edgeElement(edge, edge.route);
   const layer = (isOpen) => [...drawing.elements].filter(([box]) => !plan.frames.get(box).isOpen === !isOpen);
-  const { name, marks } = place.coloring;
-  byId("scene").setAttribute("class", marks ? "by-mark" : name === "kind" ? "" : "by-share");
+  const { name, singlesOut } = place.coloring;
+  byId("scene").setAttribute("class", singlesOut ? "by-mark" : name === "kind" ? "" : "by-share");
   put("frames", layer(true).map(([, element]) => element));
   put("edges", routed.map((each) => each.element));
   put("boxes", layer(false).map(([, element]) => element));
@@ -23,7 +23,8 @@ function draw(plan) {
 
 function edgeElement({ from, to, x, y }, d) {
   const isControl = to.control?.includes(from) && !to.operands.includes(from);
-  return svg("path", { class: classes({ edge: true, control: isControl }), d, transform: `translate(${x} ${y})` });
+  const ends = { "data-from": from.name, "data-to": to.name };
+  return svg("path", { class: classes({ edge: true, control: isControl }), d, transform: `translate(${x} ${y})`, ...ends });
 }
 
 function boxElement(box, frame) {
@@ -41,7 +42,7 @@ function boxElement(box, frame) {
       click: () => camera.dragged || select(box),
       dblclick: () => (box.isGroup ? toggle(box) : box.calls.length ? enter(box) : place.centre && goTo(box)),
     },
-    box.isGroup ? groupBox(box, frame, place.coloring, () => toggle(box)) : instructionBox(box, frame, () => enter(box)),
+    box.isGroup ? groupBox(box, frame, () => toggle(box)) : instructionBox(box, frame, () => enter(box)),
   );
   if (!place.centre) return element;
   const beyond = (others, y) => {
@@ -51,16 +52,13 @@ function boxElement(box, frame) {
   return fill(element, {}, [beyond(box.before, -4), beyond(box.after, frame.height + 12)]);
 }
 
-// Where the colours single out some instructions, a closed group has the gravest of those in it.
 function colorOf(box) {
-  const { marks, shades, legend } = place.coloring;
-  if (!isInColoredCall(place.coloring) || (box.isGroup && (!marks || drawing.frames.get(box).isOpen))) return null;
-  const gravest = legend.findIndex((_, shade) => membersOf(box).some((each) => shades[each.id] === shade));
-  return legend[gravest]?.[1];
+  if (box.isGroup) return drawing.frames.get(box).isOpen ? null : measureOf(box).color;
+  return place.coloring.legend[markOf(place.coloring, box, place.path).shade]?.[1];
 }
 
 // The box itself, or the closed group that holds it.
-const shownAs = (box) => (box && place.isOverview ? [box, ...groupsAround(box).reverse()] : [box])
+const shownAs = (box) => (box && place.isOverview ? [box.standIn ?? box, ...groupsAround(box).reverse()] : [box])
   .find((each) => drawing.frames.has(each));
 
 function markSelection() {
@@ -88,6 +86,6 @@ function curve(a, b) {
 }
 
 function markMatches() {
-  const found = new Set(search.matches?.map(shownAs));
+  const found = new Set(search.matches?.map(({ box }) => shownAs(box)));
   for (const [box, element] of drawing.elements) element.classList.toggle("match", found.has(box));
 }

@@ -26,6 +26,7 @@ const classes = (flags) => Object.keys(flags).filter((name) => flags[name]).join
 const figure = (number) => number.toLocaleString("en");
 const count = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+const unique = (items) => [...new Set(items)];
 const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 const greatest = (numbers) => numbers.reduce((most, each) => Math.max(most, each), 0);
 

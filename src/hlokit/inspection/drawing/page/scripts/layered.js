@@ -31,14 +31,19 @@ function layOutInRows(sizes, edges, rowGap) {
 }
 
 // As high as its operands allow, and then down to its users if that shortens its edges.
+// A port holds nothing in place, and stands next to what it is joined to.
 function assignRows(slots, edges) {
   const users = slots.map(() => []), reads = slots.map(() => 0);
-  for (const [from, to] of edges) { users[from].push(slots[to]); reads[to]++; }
+  for (const [from, to] of edges.filter(([, to]) => !slots[to].isPort)) {
+    users[from].push(slots[to]);
+    if (!slots[from].isPort) reads[to]++;
+  }
   slots.forEach((slot, at) => { for (const user of users[at]) user.row = Math.max(user.row, slot.row + 1); });
   for (let at = slots.length - 1; at >= 0; at--) {
     if (users[at].length < Math.max(reads[at], 1)) continue;
     slots[at].row = users[at].reduce((least, user) => Math.min(least, user.row), Infinity) - 1;
   }
+  for (const [from, to] of edges.filter(([, to]) => slots[to].isPort)) slots[to].row = Math.max(slots[to].row, slots[from].row + 1);
 }
 
 // An edge takes a slot in each row that it passes, which the edges from one box share.

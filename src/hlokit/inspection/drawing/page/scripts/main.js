@@ -12,11 +12,11 @@ const LISTENERS = {
   fit: { click: KEYS.f },
   "zoom-in": { click: KEYS["+"] },
   "zoom-out": { click: KEYS["-"] },
-  "show-memory": { click: () => go({ column: place.column === null ? peakColumn() : null }) },
+  "show-memory": { click: () => go({ column: place.column === null ? peakColumn(place.memory) : null }) },
   canvas: { click: (event) => event.target === event.currentTarget && !camera.dragged && select(null) },
 };
 for (const [id, listeners] of Object.entries(LISTENERS)) fill(byId(id), listeners, []);
-byId("show-memory").hidden = !data.memory;
+byId("show-memory").hidden = !place.memory;
 addEventListener("keydown", press);
 addEventListener("popstate", restore);
 new ResizeObserver(() => camera.adjust()).observe(byId("canvas"));

@@ -1,10 +1,10 @@
 // Memory over the schedule, and what is alive at one step. memory.py writes what is read here.
 
-const aliveBytes = (column) => sum(data.memory.kinds.map(([, , sizes]) => sizes[column]));
-let shownColumn = null;
+const aliveBytes = ({ kinds }, column) => sum(kinds.map(([, , sizes]) => sizes[column]));
+let plotted = { memory: null, column: null };
 
-function peakColumn() {
-  const totals = data.memory.steps.map((_, column) => aliveBytes(column));
+function peakColumn(memory) {
+  const totals = memory.steps.map((_, column) => aliveBytes(memory, column));
   return totals.indexOf(greatest(totals));
 }
 
@@ -13,71 +13,84 @@ function bytes(size) {
   return power ? `${(size / 1024 ** power).toFixed(1)} ${"KMGTP"[power - 1]}iB` : `${size} B`;
 }
 
-const showColumn = (column) => go({ column }, { reveals: false });
+const showColumn = (column, memory = place.memory) => go({ memory, column }, { reveals: false });
 
 function showMemory() {
-  const { column } = place;
+  const { memory, column } = place;
   byId("memory").hidden = column === null;
   byId("show-memory").setAttribute("aria-pressed", column !== null);
-  if (column === null || column === shownColumn) return;
-  if (shownColumn === null) drawPlot();
-  shownColumn = column;
+  if (column === null || (memory === plotted.memory && column === plotted.column)) return;
+  if (memory !== plotted.memory) drawPlot(memory);
+  plotted = { memory, column };
   byId("cursor").setAttribute("d", `M${column + 0.5} 0V100`);
-  byId("plot").setAttribute("aria-valuenow", data.memory.steps[column]);
-  put("alive", describeAlive(column));
+  byId("plot").setAttribute("aria-valuenow", memory.steps[column]);
+  put("alive", describeAlive(memory, column));
 }
 
-function drawPlot() {
-  const { kinds, steps, peak, isEstimate, length } = data.memory;
-  const tops = steps.map(() => 0), most = aliveBytes(peakColumn());
+// The plot is as high as what is allocated, so the room above the areas is idle memory.
+function drawPlot(memory) {
+  const { kinds, steps, peak, headline, caveats, length } = memory;
+  const fullest = peakColumn(memory), tops = steps.map(() => 0), most = Math.max(peak, aliveBytes(memory, fullest), 1);
   const areas = kinds.map(([, color, sizes]) => {
-    const outline = sizes.map((size, at) => `V${(100 - (100 * (tops[at] += size)) / (most || 1)).toFixed(1)}H${at + 1}`);
+    const outline = sizes.map((size, at) => `V${(100 - (100 * (tops[at] += size)) / most).toFixed(1)}H${at + 1}`);
     return svg("path", { d: `M0 100${outline.join("")}V100Z`, fill: color });
   });
   byId("plot").setAttribute("viewBox", `0 0 ${steps.length} 100`);
-  put("plot", areas.reverse(), svg("path", { id: "cursor" }));
+  put("plot", areas.reverse(), svg("path", { id: "peak-line", d: `M${fullest + 0.5} 0V100` }), svg("path", { id: "cursor" }));
+  const space = (each) => choice(
+    `${each.spaceName}: ${bytes(each.peak)}`, "Show this memory space", each === memory, () => showColumn(peakColumn(each), each),
+  );
   put(
     "memory-heading",
-    html("strong", {}, `Needs ${isEstimate ? "about " : ""}${bytes(peak)}`),
+    html("strong", {}, headline),
     kinds.map(([kind, color]) => html("span", {}, html("i", { style: `background: ${color}` }), kind)),
   );
-  put("memory-axis", html("span", {}, `0 to ${bytes(most)} alive`), html("span", {}, `${count(length, "step")} of the schedule`));
+  const along = (fullest + 0.5) / steps.length, text = `peak, ${bytes(aliveBytes(memory, fullest))} alive`;
+  const style = along < 0.5 ? `margin-left: calc(${100 * along}% - 4px)` : `margin-left: auto; margin-right: calc(${100 - 100 * along}% - 4px)`;
+  put("memory-axis", button(along < 0.5 ? `▲ ${text}` : `${text} ▲`, () => showColumn(fullest), { id: "peak", class: "link", style }));
+  put(
+    "memory-notes",
+    data.memories.length > 1 && html("div", { id: "spaces", class: "switch" }, data.memories.map(space)),
+    html("span", {}, [`The schedule has ${count(length, "step")}.`, ...caveats].join(" ")),
+  );
 }
 
-function describeAlive(column) {
-  const { steps, kinds } = data.memory, step = steps[column];
-  const running = instructions[data.memory.instructions[column]];
-  const found = data.memory.groups.flatMap(([kind, shape, origin, all]) => {
-    const arrays = all.filter(([, , first, last]) => first <= step && step <= last);
-    const size = sum(arrays.map(([, each]) => each));
+function describeAlive(memory, column) {
+  const { steps, kinds, peak } = memory, step = steps[column], running = placeAt(memory.places[column]);
+  const found = memory.groups.flatMap(([kind, shape, origin, all]) => {
+    const arrays = all.filter(([, first, last]) => first <= step && step <= last);
+    const size = sum(arrays.map(([each]) => each));
     return arrays.length ? [{ swatch: kinds[kind][1], shape: strings[shape], origin: strings[origin], arrays, size }] : [];
   });
+  const alive = aliveBytes(memory, column), when = column === peakColumn(memory) ? "the peak, step" : "step";
   return [
-    html(
-      "h3", {}, `${bytes(aliveBytes(column))} alive at step ${figure(step)}, `,
-      button(running.name, () => goTo(running), { class: "link" }),
-    ),
+    html("h3", {}, `${bytes(alive)} alive at ${when} ${figure(step)}, `, button(running.instruction.name, () => goToPlace(running), { class: "link" })),
+    peak > alive && html("p", { id: "idle" }, `${bytes(peak - alive)} more is allocated but idle`),
     paged(found.sort((a, b) => b.size - a.size), aliveRow),
   ];
 }
 
-// Like arrays share a row, which leads to the first of them and lists them all.
+// Like arrays share a row, which lists them all. It leads to the instruction on the row's Python
+// line, and not to the loop or the copy that holds the array.
 function aliveRow({ swatch, shape, origin, arrays, size }) {
-  const makers = arrays.map(([id]) => instructions[id]);
-  const each = html("div", { class: "inner" });
+  const origins = arrays.map(([, , , holder, ...made]) => ({ ...placeAt(made), holder: instructions[holder] }));
+  const toRow = (each) => row(each.instruction.name, "", () => goToPlace(each), {
+    below: present([scopeOf(each.instruction, each.callers), each.holder !== each.instruction && `held by ${each.holder.name}`]).join(", "),
+  });
+  const list = html("div", { class: "inner" });
   const click = () => {
-    const isClosed = !each.children.length && makers.length > 1;
-    each.replaceChildren(...(isClosed ? paged(makers, (maker) => row(maker.name, scopeOf(maker), () => goTo(maker))) : []));
-    goTo(makers[0]);
+    const hasMore = origins.length > 1 || origins[0].holder !== origins[0].instruction;
+    list.replaceChildren(...(hasMore && !list.children.length ? paged(origins, toRow) : []));
+    goToPlace(origins[0]);
   };
-  const title = makers.length > 1 ? `${figure(makers.length)} × ${shape}` : shape;
-  const below = origin || makers[0].name + (makers.length > 1 ? ", …" : "");
-  return html("div", {}, row(title, bytes(size), click, { below, swatch }), each);
+  const title = origins.length > 1 ? `${figure(origins.length)} × ${shape}` : shape;
+  const below = origin || origins[0].instruction.name + (origins.length > 1 ? ", …" : "");
+  return html("div", {}, row(title, bytes(size), click, { below, swatch }), list);
 }
 
 function pointAtPlot(event) {
   if (!event.buttons) return;
-  const { left, width } = byId("plot").getBoundingClientRect(), columns = data.memory.steps.length;
+  const { left, width } = byId("plot").getBoundingClientRect(), columns = place.memory.steps.length;
   showColumn(clamp(Math.floor(((event.clientX - left) / width) * columns), 0, columns - 1));
 }
 
@@ -85,5 +98,5 @@ function pressInPlot(event) {
   const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
   if (!by) return;
   event.stopPropagation();
-  showColumn(clamp(place.column + by, 0, data.memory.steps.length - 1));
+  showColumn(clamp(place.column + by, 0, place.memory.steps.length - 1));
 }

@@ -2,23 +2,25 @@
 
 const narrow = matchMedia("(max-width: 760px)");
 
-function setFolded(panel, isFolded) {
-  document.body.classList.toggle(`no-${panel}`, isFolded);
-  byId(`fold-${panel}`).setAttribute("aria-pressed", !isFolded);
+const isFolded = (panel) => document.body.classList.contains(`no-${panel}`);
+
+// On a narrow screen the two take turns below the drawing, which therefore stays where it is.
+function setFolded(panel, folds) {
+  document.body.classList.toggle(`no-${panel}`, folds);
+  byId(`fold-${panel}`).setAttribute("aria-pressed", !folds);
+  if (narrow.matches && !folds) setFolded(panel === "left" ? "details" : "left", true);
 }
 
-// On a wide screen, a panel that the reader has folded stays so.
-function unfold(panel) {
-  if (narrow.matches || panel === "left") setFolded(panel, false);
-  if (narrow.matches && panel === "details") setFolded("left", true);
+// A panel that the reader has folded stays so.
+function makeRoomForDetails() {
+  if (narrow.matches && !isFolded("left")) setFolded("details", false);
 }
 
 function setUpPanel(panel, widthAt) {
-  const fold = () => setFolded(panel, narrow.matches);
+  const fold = () => setFolded(panel, narrow.matches && panel === "left");
   fold();
   narrow.addEventListener("change", fold);
-  const isFolded = () => document.body.classList.contains(`no-${panel}`);
-  byId(`fold-${panel}`).addEventListener("click", () => setFolded(panel, !isFolded()));
+  byId(`fold-${panel}`).addEventListener("click", () => setFolded(panel, !isFolded(panel)));
   const grip = byId(`grip-${panel}`);
   grip.addEventListener("pointerdown", (event) => { event.preventDefault(); grip.setPointerCapture(event.pointerId); });
   grip.addEventListener("pointermove", (event) => {

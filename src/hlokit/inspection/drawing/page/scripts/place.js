@@ -9,12 +9,13 @@ const place = {
   radius: data.radius,
   selected: null, // an instruction, a group, or a finding that has no box
   coloring: colorings[0],
+  memory: data.memories[0], // of one space
   column: null, // of the memory plot, if that is shown
   doorway: null, // the caller by which the reader left the overview
   problem: "", // with the address
 };
 
-// A change of the drawing is a step in the browser's history, and a change within it is not.
+// Going to something is a step in the browser's history. Clicking or opening what is in sight is not.
 function go(changes, { isRestoring = false, anchor = null, reveals = true } = {}) {
   const last = { ...place }, before = drawing;
   Object.assign(place, { problem: "" }, changes);
@@ -27,6 +28,7 @@ function go(changes, { isRestoring = false, anchor = null, reveals = true } = {}
     differs("computation", "centre") || place.path.length !== last.path.length
     || place.path.some((each, at) => each !== last.path[at])));
   const isNew = isElsewhere || !before.frames.size || (isRestoring && differs("opened"));
+  put("said");
   showBars();
   showMemory();
   if (place.isOverview) place.opened ??= firstOpened();
@@ -44,7 +46,7 @@ function go(changes, { isRestoring = false, anchor = null, reveals = true } = {}
     if (before.frames.has(anchor)) camera.follow(before.frames.get(anchor), drawing.frames.get(anchor));
     if (frame && reveals) camera.reveal(frame);
   }
-  remember(isElsewhere && !isRestoring);
+  remember(!isRestoring && (isElsewhere || (differs("selected") && reveals && !anchor)));
 }
 
 function firstFrame() {
@@ -53,20 +55,13 @@ function firstFrame() {
   return innermost ?? frames.reduce((top, each) => (each.y < top.y ? each : top), frames[0]);
 }
 
-const nanCallers = () => coloringNamed("nan")?.findings[0].callers ?? [];
-
-// A computation that several callers share made its NaN for only one of them.
-function isInColoredCall(coloring) {
-  return coloring.name !== "nan" || place.isOverview || place.path.every((each, at) => each === nanCallers()[at]);
-}
-
-// The way that the reader came, or else the way to the first finding, or else the first that there is.
+// The way that the reader came, or else the way to a finding, or else the first that there is.
 function pathTo(computation) {
   if (computation === place.computation) return place.path;
   const path = [];
   for (let at = computation; at.callers.length && !path.includes(at.callers[0]); at = path[0].computation) {
     const leadsHere = (caller) => callsInto(caller, at);
-    const known = [place.path, nanCallers(), place.coloring.findings[0]?.callers ?? []].find((callers) => callers.some(leadsHere));
+    const known = [place.path, ...place.coloring.findings.map(({ callers }) => callers)].find((callers) => callers.some(leadsHere));
     if (known) return [...known.slice(0, known.findIndex(leadsHere) + 1), ...path];
     path.unshift(at.callers[0]);
   }
@@ -78,7 +73,7 @@ function show(computation, { selected = null, centre = null, path = pathTo(compu
 }
 
 function showOverview(selected) {
-  if (!selected?.group) selected = place.path.findLast((each) => each.group) ?? null;
+  if (!isInLayers(selected)) selected = place.path.findLast((each) => each.group) ?? null;
   go({ isOverview: true, ...withOpened(selected), ...within(selected) });
 }
 
@@ -94,21 +89,22 @@ function withOpened(box) {
 }
 
 function select(selected) {
-  if (selected) unfold("details");
-  go(place.isOverview ? within(selected) : { selected }, { reveals: false });
+  if (selected) makeRoomForDetails();
+  go({ ...(place.isOverview ? within(selected) : { selected }), problem: place.problem }, { reveals: false });
 }
 
 function goTo(box, path) {
-  if (box.isGroup || (place.isOverview && box.group)) return showOverview(box);
+  if (box.isGroup || (place.isOverview && isInLayers(box))) return showOverview(box);
   const isWalking = place.centre && box.computation === place.computation;
   return show(box.computation, { selected: box, centre: isWalking ? box : null, path });
 }
 
+const goToPlace = ({ instruction, callers }) => goTo(instruction, callers.length ? callers : undefined);
+
 function goToFinding(finding) {
-  unfold("details");
-  const { instruction, callers, details } = finding;
-  if (instruction) goTo(instruction, callers.length ? callers : undefined);
-  if (details) select(finding);
+  makeRoomForDetails();
+  if (finding.instruction) goToPlace(finding);
+  if (finding.details) select(finding);
 }
 
 function toggle(group) {
@@ -119,13 +115,13 @@ function toggle(group) {
 
 // It goes where the colours point: into the branch, and to the instruction, that is marked most.
 function enter(caller, called) {
-  const { marks, shades, legend } = place.coloring;
+  const { coloring } = place, path = [...pathTo(caller.computation), caller];
   const inside = (called ? [called] : caller.calls.map((each) => each.called)).flatMap((each) => each.members);
-  const onTheWay = place.coloring.name !== "nan" || nanCallers().includes(caller);
-  const marked = marks && onTheWay ? legend.map((_, shade) => inside.find((each) => shades[each.id] === shade)) : [];
+  const firstOf = (shade) => inside.find((each) => markOf(coloring, each, path).shade === shade);
+  const marked = coloring.singlesOut ? coloring.legend.map((_, shade) => firstOf(shade)) : [];
   const selected = marked.find(Boolean) ?? (called ?? caller.calls[0].called).root;
   if (place.isOverview || caller === place.doorway) place.doorway = place.isOverview ? caller : null;
-  if (selected) show(selected.computation, { selected, path: [...pathTo(caller.computation), caller] });
+  if (selected) show(selected.computation, { selected, path });
 }
 
 function leave() {
@@ -140,7 +136,7 @@ function start() {
   const fresh = { centre: null, radius: data.radius, column: null };
   if (overview) {
     // Without scopes, the costliest work is what there is to go by.
-    const isShown = focus?.group && (data.overview.remark || colorings[0].marks);
+    const isShown = focus?.group && (data.overview.remark || colorings[0].singlesOut);
     return { ...fresh, isOverview: true, ...within(isShown ? focus : null) };
   }
   const shown = focus?.computation ?? computations[computation];

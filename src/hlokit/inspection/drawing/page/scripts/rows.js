@@ -20,8 +20,7 @@ const plainShape = (each) => each.shape.replace(/\{[^}…]*\}?/g, "");
 
 // What tells it from others of its kind: its scope, or else where it is, and its shape.
 function whereabouts(each, callers) {
-  const outer = each.group && groupsAround(each).findLast((group) => group.kind === "scope" && group.group);
-  const where = scopeOf(each, callers) || outer?.key || (each.computation === entry ? "" : each.computation.name);
+  const where = scopeOf(each, callers) || layerOf(each)?.key || (each.computation === entry ? "" : each.computation.name);
   return [where, plainShape(each)].filter(Boolean).join("  ");
 }
 

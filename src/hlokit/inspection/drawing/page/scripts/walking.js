@@ -4,10 +4,15 @@ const OPPOSITE = { before: "after", after: "before" };
 const lastTaken = { before: new Map(), after: new Map() };
 let lastStep = null;
 
+// Among the layers, a loop or a call is written out, so its parameter and its root lead on.
 function neighbours(box, side) {
-  if (!place.isOverview) return box[side];
-  const { children, edges } = box.group, [far, near] = side === "before" ? [0, 1] : [1, 0];
-  return edges.filter((edge) => children[edge[near]] === box).map((edge) => children[edge[far]]);
+  if (box.isGroup) return linkedTo(box, side, false);
+  const caller = place.isOverview && box.computation.callers[0];
+  if (!caller || box[side].length) return box[side];
+  if (side === "after") return box === box.computation.root ? [caller] : [];
+  const number = /^parameter (\d+)/.exec(box.what)?.[1];
+  if (number === undefined) return [];
+  return caller.what === "call" ? caller.operands.slice(+number, +number + 1) : caller.operands;
 }
 
 function step(from, side, to) {
@@ -20,6 +25,7 @@ function step(from, side, to) {
 
 function walk(box, side) {
   const near = neighbours(box, side), last = lastTaken[side].get(box);
+  if (!near.length) put("said", side === "before" ? `${box.name} ${box.isGroup ? "reads no other layer" : "has no operands"}.` : `Nothing here reads ${box.name}.`);
   step(box, side, near.includes(last) ? last : near[0]);
 }
 
@@ -38,23 +44,25 @@ function inwards(box) {
 function outwards() {
   const { isOverview, selected, path } = place;
   if (!isOverview) return path.length ? leave() : select(null);
-  const open = [selected, selected?.group].find((each) => place.opened.has(each));
+  const open = [selected, (selected?.standIn ?? selected)?.group].find((each) => place.opened.has(each));
   return open ? toggle(open) : select(null);
 }
 
 // With nothing selected, a key selects something to start from.
 const onSelected = (act) => () => {
   if (place.selected?.isInstruction || place.selected?.isGroup) act(place.selected);
-  else if (drawing.frames.size) goTo(place.centre ?? drawing.frames.keys().next().value);
+  else if (drawing.frames.size) goTo(place.centre ?? [...drawing.frames.keys()].find((each) => !each.isPort));
 };
 
 const KEYS = {
-  "/": () => { unfold("left"); byId("search").select(); },
+  "/": () => { setFolded("left", false); byId("search").select(); },
   "+": () => camera.zoom(1.3),
   "=": () => camera.zoom(1.3),
   "-": () => camera.zoom(1 / 1.3),
   f: () => camera.fit(drawing),
   Escape: () => (search.matches ? endSearch() : outwards()),
+  Enter: () => nextMatch(1),
+  ShiftEnter: () => nextMatch(-1),
   ArrowLeft: () => (place.isOverview || place.path.length) && outwards(),
   ArrowRight: onSelected(inwards),
   ArrowUp: onSelected((box) => walk(box, "before")),
@@ -65,8 +73,9 @@ const KEYS = {
 };
 
 function press(event) {
-  const key = event.shiftKey && event.key.startsWith("Arrow") ? `Shift${event.key}` : event.key;
+  const key = event.shiftKey && /^(Arrow|Enter)/.test(event.key) ? `Shift${event.key}` : event.key;
   if (event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(KEYS, key)) return;
+  if (event.target.matches(event.key === "Enter" ? "input, button, summary" : "input")) return;
   event.preventDefault();
   KEYS[key]();
 }
