@@ -93,7 +93,7 @@ def _as_it_ran(module: Module, color: Color) -> Module:
         return module
     places = [color.place] if hasattr(color, "place") else getattr(color, "places", ())
     ran = next((each.instruction.module for each in places), None)
-    return ran if ran is not None and ran.name == module.name else module
+    return ran if ran is not None and ran.source is module.source else module
 
 
 def _named(module: Module, name: str) -> Instruction | Computation:

@@ -76,19 +76,15 @@ class Reader:
 
 
 @pytest.fixture(scope="module")
-def playwright():
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def browser(playwright):
+def browser():
+    api = pytest.importorskip("playwright.sync_api")
     program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
     if program is None:
         pytest.skip("there is no chromium on PATH")
-    started = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
-    yield started.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
-    started.close()
+    with api.sync_playwright() as playwright:
+        started = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+        yield started.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
+        started.close()
 
 
 @pytest.fixture

@@ -1,38 +1,56 @@
-"""The main path, in the Firefox that the system has."""
+"""The main path in the system's Firefox, which Playwright cannot drive."""
 
 import shutil
 
 import pytest
 
+from hlokit.inspection import view
 from support.inspected import blocks
 
+marionette = pytest.importorskip("marionette_driver")
 
-@pytest.fixture(scope="module")
-def browser(playwright):
+
+@pytest.fixture
+def firefox(tmp_path):
     program = next(filter(None, map(shutil.which, ["firefox-esr", "firefox"])), None)
     if program is None:
         pytest.skip("there is no firefox on PATH")
-    started = playwright.firefox.launch(
-        channel="moz-firefox",
-        executable_path=program,
-        firefox_user_prefs={"network.dns.disabled": True},
+    started = marionette.marionette.Marionette(
+        bin=program,
+        port=0,
+        headless=True,
+        workspace=str(tmp_path),
+        prefs={"network.dns.disabled": True},
     )
-    yield started.new_context()
-    started.close()
+    try:
+        started.start_session()
+        started.timeout.implicit = 20
+        yield started
+    finally:
+        started.cleanup()
 
 
-def test_layers_search_keys_history_and_memory(read):
-    page = read(blocks(4), "#Block_2", by="scope")
-    page.box("Block_2").dblclick(position={"x": 40, "y": 10})
-    assert ("attention", "mlp") in page.edges
-    page.search("%tanh.5.0")
-    page.press("Enter")
-    assert page.selected == "tanh.5.0"
-    page.press("ArrowDown")
-    assert page.path[-2:] == ["mlp", "dot_general_with_a_long_name.6"]
-    page.tab.evaluate("history.back()")
-    page.tab.locator('.selected[data-name="tanh.5.0"]').wait_for()
-    page.click("#show-memory")
-    page.tab.reload()
-    assert page.selected == "tanh.5.0"
-    assert "alive at the peak" in page.text("#alive")
+def test_layers_search_keys_history_and_memory(firefox, tmp_path):
+    def find(selector):
+        return firefox.find_element("css selector", selector)
+
+    def press(*keys):
+        for each in keys:
+            firefox.actions.sequence("key", "keys").send_keys(each).perform()
+
+    file, keys = tmp_path / "page.html", marionette.keys.Keys
+    file.write_text(view(blocks(4), by="scope"), "utf-8")
+    firefox.navigate(f"{file.as_uri()}#Block_2")
+    knob = find('.selected[data-name="Block_2"] .toggle circle')
+    firefox.actions.sequence("pointer", "mouse", {"pointerType": "mouse"}).click(knob).perform()
+    assert find('.edge[data-from="attention"][data-to="mlp"]').rect["width"] > 0
+    press("/", "tanh.5.0", keys.ENTER)
+    assert find("#scene .node.selected").get_attribute("data-name") == "tanh.5.0"
+    press(keys.DOWN)
+    assert find("#details h2").text == "dot_general_with_a_long_name.6"
+    firefox.go_back()
+    find('.selected[data-name="tanh.5.0"]')
+    find("#show-memory").click()
+    firefox.refresh()
+    assert find("#details h2").text == "tanh.5.0"
+    assert "alive at the peak" in find("#alive").text

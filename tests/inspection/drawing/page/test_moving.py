@@ -213,7 +213,7 @@ def test_after_a_search_the_arrows_and_the_next_match_work(read):
     [
         ("A3", "A3"),
         ("layers A", "layers A"),
-        ("a3 tanh", "tanh.3.0"),
+        ("a3 dot", "dot_general_with_a_long_name.3"),
         ('  ROOT %tanh.5.0 = f32[8,8]{1,0} tanh(f32[8,8] %d), metadata={op_name="x"}', "tanh.5.0"),
     ],
 )

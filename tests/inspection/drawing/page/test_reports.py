@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from ml_dtypes import bfloat16
 
 import hlokit
 from hlokit.cli.main import main
@@ -42,8 +43,8 @@ def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     module = hlokit.parse(VARIANCES)
     for name, most in (("rough", 19.9), ("nan", 21)):
-        arguments = [np.linspace(*e, 64).astype("bfloat16") for e in ((1, 2), (19, most))]
-        hlokit.save(hlokit.Snapshot(module, arguments), f"{name}.pb")
+        arguments = [np.linspace(*e, 64).astype(bfloat16) for e in ((1, 2), (19, most))]
+        hlokit.save(hlokit.Snapshot(module, tuple(arguments)), f"{name}.pb")
     own = VARIANCES[VARIANCES.index("spread {") : VARIANCES.index("ENTRY")]
     own = own.replace("spread {", "own {").replace("sqrt(less)", "rsqrt(less)")
     new = VARIANCES.replace("ENTRY", f"{own}ENTRY").replace(
@@ -55,7 +56,7 @@ def files(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("command", "keys", "drawing"),
     [
-        ("run nan.pb --check nan", ["check"], "nan.pb --color nan"),
+        ("run nan.pb --check nan", [0, "check"], "nan.pb --color nan"),
         ("precision rough.pb", ["scopes", 0, "worst"], "rough.pb --color precision"),
         ("diff rough.pb new.hlo", ["changes", 0, "places", 0], "new.hlo --diff rough.pb"),
     ],
@@ -154,8 +155,8 @@ ENTRY main {
   all = f32[8,256] get-tuple-element(loop), index=1
   few = f32[8,32] slice(all), slice={[0:8], [0:32]},
     metadata={op_name="jit(f)/slice" source_file="net.py" source_line=9}
-  begun = (f32[8,32]{1,0:S(1)}, f32[8,32], u32[]) copy-start(few)
-  near = f32[8,32]{1,0:S(1)} copy-done(begun)
+  begun = (f32[8,32]{1,0:T(8,128)S(1)}, f32[8,32], u32[]) copy-start(few)
+  near = f32[8,32]{1,0:T(8,128)S(1)} copy-done(begun)
   ROOT out = f32[8,32] negate(near)
 }"""
 
