@@ -28,8 +28,8 @@ _count = functools.partial(click.option, type=COUNT, show_default=True, metavar=
 @click.option("--format", type=click.Choice(FORMATS), help="By default the suffix's, or else dot.")
 @click.option(
     "--color",
-    type=click.Choice(["kind", "cost", "time", "nan", "precision"]),
-    help="By kind of op (the default), cost, a profile's time, or a run's first NaN or errors.",
+    type=click.Choice(["kind", "cost", "time", "lint", "nan", "precision"]),
+    help="By kind of op (the default), cost, time, lint's findings, or a run's NaN or errors.",
 )
 @click.option("--by", type=click.Choice(GROUPINGS), help="A large module is drawn by scope.")
 @click.option("--diff", "old", metavar="OLD", help="Colour what differs from this module.")

@@ -47,6 +47,7 @@ class Coloring(NamedTuple):
     measure: Callable[[Sequence[Instruction], Collection[str]], Measure] | None = None
     # By the callers and then the instruction. Only a colouring that singles some out has it.
     ways: Mapping[tuple[Instruction, ...], Mark] | None = None
+    remark: str = ""  # on its findings as a whole
 
     @property
     def focus(self) -> Instruction | None:

@@ -23,6 +23,7 @@ from hlokit.inspection.drawing.coloring import (
     callers_of,
     way_to,
 )
+from hlokit.inspection.linting.report import Lint
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.units import counted
@@ -38,6 +39,7 @@ _DIFF = {
     "has changes inside": "#bae6fd",
     "follows from a change": "#fef9c3",
 }
+_LINT = {"is found": "#fcd34d", "has findings inside": "#fef3c7"}
 _CALLING_LINES = 3
 _ERROR_FLOORS = {f"adds {floor:.0e} or more": floor for floor in (1e-1, 1e-2, 1e-4, 1e-6)}
 _ERRORS = dict(zip([*_ERROR_FLOORS, "less"], reversed(HEAT)))
@@ -144,6 +146,35 @@ def _listed_change(change: Change, places: list[Place], near: Place | None) -> L
         where=_scopes(places),
         group=short_line(line) if line else kind,
     )
+
+
+def by_lint(module: Module, found: Lint) -> Coloring:
+    """A finding in the same program at another stage is listed, but has no box."""
+    marker, findings, sites = Marker(_LINT), [], []
+    notes: dict[Place, list[str]] = defaultdict(list)
+    for each in found.findings:
+        rows = {
+            each.rule: each.message,
+            "cost": each.cost,
+            "cause": each.cause,
+            "change": each.advice,
+        }
+        note = "\n".join(f"{label}: {text}" for label, text in rows.items() if str(text))
+        places = [place for place in each.places if place.instruction.module is module]
+        for place in places:
+            notes[place].append(note)
+        where = ", ".join(filter(None, [each.place and each.place.source, _scopes(each.places)]))
+        near, details = (places[0], ()) if places else (None, [note])
+        findings.append(
+            Listed(each.rule, each.message, near, details, str(each.cost), where, each.rule)
+        )
+        sites.append(places)
+    for place, texts in notes.items():
+        marker.mark(place, "is found", "\n\n".join(texts))
+        marker.mark_callers(place, "has findings inside")
+    remark = " ".join([*(() if findings else ["No findings."]), *found._gaps()])
+    coloring = marker.coloring("lint", "Lint", findings, _counting(marker, sites, "finding"))
+    return coloring._replace(remark=remark)
 
 
 def _scopes(places: Iterable[Place]) -> str:

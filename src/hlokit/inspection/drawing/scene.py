@@ -14,6 +14,8 @@ from hlokit.inspection.drawing import colorings, report_colorings
 from hlokit.inspection.drawing.captions import is_trivial
 from hlokit.inspection.drawing.coloring import Coloring
 from hlokit.inspection.drawing.overview.grouping import Overview, overview
+from hlokit.inspection.linting.report import Lint
+from hlokit.inspection.linting.running import lint
 from hlokit.inspection.statistics import Stats, stats
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
@@ -23,7 +25,9 @@ if TYPE_CHECKING:
     from hlokit.debug.nonfinite import NonFinite
     from hlokit.debug.precision_report import PrecisionReport
 
-Color: TypeAlias = "Literal['kind', 'cost', 'time'] | NonFinite | PrecisionReport | Diff"
+Color: TypeAlias = (
+    "Literal['kind', 'cost', 'time', 'lint'] | NonFinite | PrecisionReport | Diff | Lint"
+)
 
 
 @dataclass
@@ -64,10 +68,11 @@ class Scene:
     def colorings(self) -> list[Coloring]:
         """The one that was asked for, and then all that need no run."""
         found = [self.coloring]
-        for name in ("kind", "cost", "time"):
+        for name in ("kind", "cost", "time", "lint"):
             with contextlib.suppress(HloError):
-                found += [self._coloring(name)] if name != self.color else []
-        return found
+                if name != found[0].name:
+                    found.append(self._coloring(name))
+        return [e for e in found if e.name != "lint" or e.findings or e is found[0]]
 
     def _coloring(self, color: Color) -> Coloring:
         match color:
@@ -77,6 +82,10 @@ class Scene:
                 return colorings.by_cost(self.stats or stats(self.module))
             case "time":
                 return colorings.by_time(self.module)
+            case "lint":
+                return self._coloring(lint(self.module))
+            case Lint():
+                return report_colorings.by_lint(self.module, color)
             case Diff():
                 return report_colorings.by_diff(self.module, color)
         from hlokit.debug.nonfinite import NonFinite
@@ -87,8 +96,8 @@ class Scene:
         if isinstance(color, PrecisionReport):
             return report_colorings.by_precision(self.module, color)
         raise HloError(
-            "color is 'kind', 'cost', 'time', a NonFinite, a PrecisionReport or a Diff, "
-            f"not {color!r}"
+            "color is 'kind', 'cost', 'time', 'lint', or the report of find_nonfinite, precision, "
+            f"diff or lint, not {color!r}"
         )
 
     @functools.cached_property

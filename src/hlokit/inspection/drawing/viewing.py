@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import html
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from hlokit.custom_calls.targets import target_of
 from hlokit.errors import HloError
 from hlokit.formats.sources import Source, as_module
-from hlokit.inspection.difference.comparing import Diff
 from hlokit.inspection.drawing.dot import to_dot
 from hlokit.inspection.drawing.graphviz import BENDS_EACH, MOST_BENDS, require_graphviz, to_svg
 from hlokit.inspection.drawing.page.writing import to_html
@@ -17,10 +16,6 @@ from hlokit.inspection.drawing.scene import Color, Scene
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
-
-if TYPE_CHECKING:
-    from hlokit.debug.nonfinite import NonFinite
-    from hlokit.debug.precision_report import PrecisionReport
 
 FORMATS = ("dot", "svg", "html")
 GROUPINGS = ("scope", "instruction")
@@ -48,7 +43,7 @@ def view(
     module: Source,
     *,
     format: str = "html",
-    color: Literal["kind", "cost", "time"] | NonFinite | PrecisionReport | Diff | None = "kind",
+    color: Color | None = "kind",
     by: Literal["scope", "instruction"] | None = None,
     around: str | None = None,
     radius: int = 3,
@@ -57,8 +52,8 @@ def view(
 ) -> Drawing:
     """Draws the module, and returns the text of a DOT, SVG or HTML file, which a notebook shows.
 
-    `color` may be what `find_nonfinite` or `precision` gave for the module, or a `diff` that leads
-    to it. `by="scope"` draws the layers, which is the default for a large module that has some.
+    `color` may be a report on the module, from `find_nonfinite`, `precision` or `lint`, or a `diff`
+    that leads to it. `by="scope"` draws the layers, as is the default for a large module.
     `around` names an instruction, which is drawn with what is within `radius` edges of it, or a
     computation. No drawing holds more than `max_instructions`. `note` is shown with the drawing.
     """
@@ -87,11 +82,13 @@ def view(
 
 def _as_it_ran(module: Module, color: Color) -> Module:
     """A run looks into Pallas kernels, and so its places are in a copy that has them open."""
-    if isinstance(color, str | Diff) or not any(
-        target_of(e).users_code for e in module.instructions()
-    ):
+    if isinstance(color, str) or not any(target_of(e).users_code for e in module.instructions()):
         return module
-    places = [color.place] if hasattr(color, "place") else getattr(color, "places", ())
+    from hlokit.debug.nonfinite import NonFinite
+    from hlokit.debug.precision_report import PrecisionReport
+
+    places = [color.place] if isinstance(color, NonFinite) else []
+    places += color.places if isinstance(color, PrecisionReport) else ()
     ran = next((each.instruction.module for each in places), None)
     return ran if ran is not None and ran.source is module.source else module
 

@@ -9,7 +9,7 @@ from ml_dtypes import bfloat16
 
 import hlokit
 from hlokit.cli.main import main
-from hlokit.inspection import diff, memory
+from hlokit.inspection import diff, lint, memory
 from hlokit.units import format_bytes
 from support.inspected import layered
 from support.shared_callee import SHARED, SICK_WITHOUT_SUM
@@ -114,14 +114,14 @@ def test_a_long_diff_has_totals_groups_and_a_filter(read):
     text = str(old).replace(" tanh(", " sine(", 25)
     new = hlokit.parse(text.replace("  ROOT", "  %idle = f32[8,8] cosine(%x)\n  ROOT"))
     page = read(new, color=diff(old, new))
-    assert sorted(page.texts("#totals button")) == ["1 added", "25 changed"]
-    assert page.texts("#findings summary") == ["sine25", "cosine1"]
-    page.choose("1 added", "#totals")
-    assert len(page.texts("#findings .row")) == 1
-    page.choose("1 added", "#totals")
-    page.tab.locator("#filter").press_sequentially("sine layer17")
+    assert sorted(page.texts(".totals button")) == ["1 added", "25 changed"]
+    assert page.texts(".findings summary") == ["sine25", "cosine1"]
+    page.choose("1 added", ".totals")
+    assert len(page.texts(".findings .row")) == 1
+    page.choose("1 added", ".totals")
+    page.tab.locator(".filter").press_sequentially("sine layer17")
     assert "1 of 26" in page.text("#list")
-    page.click("#findings .row")
+    page.click(".findings .row")
     assert page.selected == "tanh.17.0"
 
 
@@ -185,3 +185,21 @@ def test_memory_has_its_peak_its_caveats_and_what_is_idle(read):
     assert page.text("#idle").startswith(format_bytes(found.peak_bytes - found.timeline[0]))
     page.click("#peak")
     assert f"the peak, step {found.peak_step}" in page.text("#alive h3")
+
+
+def test_the_page_lists_what_lint_finds(read):
+    module = hlokit.parse("""HloModule step, is_scheduled=true
+    ENTRY main {
+      state = f32[4096,4096] parameter(0)
+      ROOT new = f32[4096,4096] negate(state),
+        metadata={op_name="jit(f)/update/neg" source_file="net.py" source_line=4}
+    }""")
+    [finding] = lint(module).findings
+    page = read(module)
+    page.choose(finding.message, "#list")
+    assert page.selected == finding.place.instruction.name
+    assert finding.advice in page.text("#details")
+    page.choose("lint", "#colorings")
+    assert set(page.names(".colored")) == {each.instruction.name for each in finding.places}
+    page = read(hlokit.parse(SHARED), color="lint")
+    assert "No findings." in page.text("#list")

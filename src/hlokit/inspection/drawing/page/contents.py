@@ -123,6 +123,7 @@ class Contents:
         return {
             "name": coloring.name,
             "title": coloring.title,
+            "remark": printable_lines(coloring.remark),
             "singlesOut": coloring.singles_out,
             "legend": list(coloring.legend.items()),
             "shades": [shade for shade, _ in marks],

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from hlokit.analysis.chips import chip_for
 from hlokit.analysis.place import Place
 from hlokit.errors import printable_lines
 from hlokit.inspection.drawing.page.contents import Contents
 from hlokit.inspection.memory_use.arrays import LiveArray, grouped
+from hlokit.inspection.memory_use.fitting import fit
 from hlokit.inspection.memory_use.origins import KINDS
 from hlokit.inspection.memory_use.picture import COLOURS
 from hlokit.inspection.memory_use.plot import fullest_steps
@@ -21,6 +23,8 @@ _COLUMNS = 600
 def memory_contents(found: Memory, contents: Contents) -> dict[str, Any]:
     """A column stands for the fullest of its steps, and only what is alive at one is listed."""
     steps = fullest_steps(found, min(_COLUMNS, len(found.schedule)))
+    chip = chip_for(found.module, None)
+    verdicts = [fit(found.module, found._plan, chip).verdict] if chip else []
     string, kinds = contents.string, list(found.timelines)
 
     def array(each: LiveArray) -> tuple[int, ...]:
@@ -32,7 +36,7 @@ def memory_contents(found: Memory, contents: Contents) -> dict[str, Any]:
         "space": found.space,
         "spaceName": space_name(found.space),
         "headline": printable_lines(headline(found)),
-        "caveats": list(caveats(found)),
+        "caveats": [*caveats(found), *verdicts],
         "length": len(found.schedule),
         "steps": steps,
         "places": [contents.place(found.place(step)) for step in steps],

@@ -3,7 +3,7 @@
 const LONG_LIST = 20;
 
 // Kinds of op have no findings, so the costliest instructions stand in.
-const listedColoring = () => (place.coloring.findings.length ? place.coloring : coloringNamed("cost") ?? place.coloring);
+const listedColoring = () => (place.coloring.title ? place.coloring : coloringNamed("cost") ?? place.coloring);
 
 function findingRow(finding) {
   const { rule, text, figure: aside, where, instruction, callers } = finding;
@@ -13,10 +13,11 @@ function findingRow(finding) {
   return html("button", { class: "row", title: text, click }, html("div", { class: "sentence" }, text), below && html("div", { class: "below" }, below));
 }
 
-function describeFindings({ title, findings }) {
-  if (findings.length < 2 || !findings[0].rule) return section(title, findings, findingRow, 10);
-  const chosen = new Set(), rows = html("div", { id: "findings" });
-  const filter = html("input", { id: "filter", type: "search", placeholder: "Filter", "aria-label": "Filter", input: update });
+function describeFindings({ title, findings, remark }) {
+  const said = remark && html("p", {}, remark);
+  if (findings.length < 2 || !findings[0].rule) return [html("h3", {}, title), paged(findings, findingRow, 10), said];
+  const chosen = new Set(), rows = html("div", { class: "findings" });
+  const filter = html("input", { class: "filter", type: "search", placeholder: "Filter", "aria-label": "Filter", input: update });
   filter.hidden = findings.length <= LONG_LIST;
   const heading = html("h3", { role: "status" });
   const total = ([rule, some]) => button(`${figure(some.length)} ${rule}`, ({ currentTarget }) => {
@@ -36,7 +37,7 @@ function describeFindings({ title, findings }) {
   }
 
   update();
-  return [heading, html("div", { id: "totals" }, [...Map.groupBy(findings, (each) => each.rule)].map(total)), filter, rows];
+  return [heading, html("div", { class: "totals" }, [...Map.groupBy(findings, (each) => each.rule)].map(total)), filter, rows, said];
 }
 
 function foldOf([name, findings]) {

@@ -39,7 +39,7 @@ function go(changes, { isRestoring = false, anchor = null, reveals = true } = {}
   if (isNew || differs("coloring")) showSidebar();
   markSelection();
   markMatches();
-  const frame = drawing.frames.get(shownAs(place.selected) ?? place.centre);
+  const frame = beginningOf(shownAs(place.selected) ?? place.centre);
   if (isNew) camera.begin(drawing, frame ?? firstFrame());
   else {
     camera.adjust();
@@ -49,10 +49,20 @@ function go(changes, { isRestoring = false, anchor = null, reveals = true } = {}
   remember(!isRestoring && (isElsewhere || (differs("selected") && reveals && !anchor)));
 }
 
+// The corner of a group that is wider than the window may be empty, so its first box stands in.
+function beginningOf(box) {
+  const frame = drawing.frames.get(box), width = (0.9 * camera.width) / camera.scale;
+  if (!frame?.isOpen || frame.width <= width / 0.9) return frame;
+  const top = highest(box.children.map((each) => drawing.frames.get(each)));
+  return { ...frame, width, x: clamp(top.x + (top.width - width) / 2, frame.x, frame.x + frame.width - width) };
+}
+
+const highest = (frames) => frames.reduce((top, each) => (each.y < top.y ? each : top), frames[0]);
+
 function firstFrame() {
   const frames = [...drawing.frames.values()];
   const innermost = frames.findLast((each) => each.isOpen);
-  return innermost ?? frames.reduce((top, each) => (each.y < top.y ? each : top), frames[0]);
+  return innermost ?? highest(frames);
 }
 
 // The way that the reader came, or else the way to a finding, or else the first that there is.

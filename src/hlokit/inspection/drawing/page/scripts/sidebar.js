@@ -13,7 +13,8 @@ function showSidebar() {
   if (search.matches) put("list", describeMatches());
   else {
     const shown = listedColoring();
-    if (shown !== listed.shown) listed = { shown, rows: html("div", {}, describeFindings(shown)) };
+    const lists = present([!shown.singlesOut && coloringNamed("lint"), shown.title && shown]);
+    if (shown !== listed.shown) listed = { shown, rows: html("div", {}, lists.map(describeFindings)) };
     const worthy = computations.filter((each) => !each.isTrivial || each === place.computation || each === entry);
     worthy.sort((a, b) => (b === entry) - (a === entry) || b.size - a.size);
     put("list", listed.rows, section("Computations", worthy, computationRow));
