@@ -5,6 +5,7 @@ from hlokit.analysis.chips import CHIPS, chip_named
 from hlokit.backends.xla.chips import Destination
 from hlokit.errors import UsageError
 from hlokit.inspection import memory, stats
+from hlokit.ir.recording import Events, Recording
 from support.running import PLUS
 
 H100, V5E = CHIPS["h100"], CHIPS["v5e"]
@@ -96,6 +97,16 @@ def test_the_time_by_line_and_scope():
     figures = {"least_seconds": data["least_seconds"], "bound": "compute"}
     assert data["least_by_line"] == [{"source": "m.py:7", **figures}]
     assert data["least_by_scope"] == [{"scope": "mlp", **figures}]
+
+
+def test_beside_a_profile_which_names_its_chip():
+    module = optimized(product("bf16").replace("ROOT", "") + f" z = bf16[16384,16384] {DOT}")
+    events = Events("y", "", 1, 0.01), Events("z", "", 1, 0.03)
+    recording = Recording(events, 1, 0.04, 0, "NVIDIA H100 80GB HBM3")
+    module.source = module.source._replace(recording=recording)
+    slow, quick = stats(module).to_json()["furthest"]
+    assert (slow["instruction"], slow["seconds"], quick["instruction"]) == ("z", 0.03, "y")
+    assert slow["least_seconds"] == pytest.approx(FLOPS / 989.5e12)
 
 
 def test_a_dump_names_its_chip(tmp_path):

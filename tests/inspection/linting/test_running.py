@@ -56,9 +56,9 @@ def test_a_mistake_in_the_options_is_no_pass(options):
         lint(PARTICLES, **options)
 
 
-def test_a_module_for_another_platform_is_refused():
-    with pytest.raises(UsageError, match="for a TPU"):
-        lint(PARTICLES, "h100")
+def test_a_module_for_another_platform_is_checked_as_it_is():
+    with pytest.warns(hlokit.HloWarning, match="for a TPU"):
+        assert "padding" in rules(PARTICLES, chip="h100")
 
 
 @pytest.mark.parametrize("header", [OPTIMIZED, WRITTEN])

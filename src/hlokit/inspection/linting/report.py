@@ -24,6 +24,8 @@ class Lint(Report):
 
     def _sections(self, top: int | None) -> Iterator[Section]:
         found = counted(len(self.findings), "finding") if self.findings else "no findings"
+        if self.unchecked and not self.findings:
+            found += " in what could be checked"
         yield f"{self.name}{f' on {self.chip}' if self.chip else ''}: {found}"
         yield from self.findings[:top]
         if more := len(self.findings) - len(self.findings[:top]):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from hlokit.analysis.place import Place
 from hlokit.errors import UsageError, suggestion
 from hlokit.formats.sources import Source
 from hlokit.inspection.linting import limits
@@ -47,21 +48,22 @@ def lint(
             if obstacle := rule.obstacle(subject, reason):
                 unchecked[name] = obstacle
             else:
-                found += fold(name, rule.find(subject), rule.least_share)
+                kept = (e for e in rule.find(subject) if not _is_at(lines, e.place, e.blamed))
+                found += fold(name, kept, rule.least_share)
         for name, size in sizes.items():
             if size is not None and name not in rules:
                 over += limits.LIMITS[name](subject, size, reason)
     found.sort(key=lambda each: (each.cost.of == "compiling", -each.cost.share, -each.cost.bytes))
-    kept = (each for each in (*over, *found) if not _is_at(each, lines))
+    # The peak is the whole step's, so no line excuses it.
+    over = [each for each in over if each.rule == "max-memory" or not _is_at(lines, each.place)]
     known = subject.latest.chip
-    return Lint(subject.earliest.module.name, known.name if known else chip, (*kept,), unchecked)
+    return Lint(
+        subject.earliest.module.name, known.name if known else chip, (*over, *found), unchecked
+    )
 
 
-def _is_at(finding: LintFinding, lines: set[str]) -> bool:
-    """The peak is the whole step's, so no line excuses it."""
-    if not lines or finding.rule == "max-memory":
-        return False
-    return any(each.source in lines for each in finding.places)
+def _is_at(lines: set[str], *places: Place | None) -> bool:
+    return bool(lines) and any(each and each.source in lines for each in places)
 
 
 def _ignored(given: Iterable[str]) -> tuple[set[str], set[str]]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from typing import Any
 
 from hlokit.analysis.chips import Chip, chip_for, mismatch
 from hlokit.analysis.platforms import CPU, optimized_for
-from hlokit.errors import HloError, UsageError, shorten
+from hlokit.analysis.sharding.mesh_axes import named_meshes, note_meshes
+from hlokit.errors import HloError, HloWarning, shorten
 from hlokit.formats.loading import unoptimized_twin
 from hlokit.formats.sources import Source, as_module
 from hlokit.inspection.linting.subject import Stage, Subject
@@ -26,17 +28,16 @@ def subject_of(source: Source, target: str | None) -> tuple[Subject, str]:
     optimized, reason = None, ""
     if module["is_scheduled"]:
         written, optimized = unoptimized_twin(module), module
-    if optimized and target and (complaint := _mismatch(optimized, chip)):
-        if not written:
-            raise UsageError(complaint, file=module.source.file)
-        optimized = None
-    if written and not optimized:
+    complaint = optimized and target and _mismatch(optimized, chip)
+    if written and (complaint or not optimized):
         try:
-            optimized = _compiled(source, written, target)
+            optimized, complaint = _compiled(source, written, target), None
         except HloError as error:
             reason = shorten(error.message.partition("\n")[0], 300)
+    if complaint:
+        warnings.warn(HloWarning(complaint, file=module.source.file), stacklevel=3)
     before, after = (each and Stage(each, chip) for each in (written, optimized))
-    return Subject(before, after, _donated(source, module)), reason
+    return Subject(before, after, _donated(source, module)), "" if optimized else reason
 
 
 def _mismatch(optimized: Module, chip: Chip | None) -> str | None:
@@ -58,7 +59,9 @@ def _compiled(source: Any, module: Module, target: str | None) -> Module:
         compiled = source.compile()
     except RuntimeError as error:  # as where it was lowered for another platform
         raise HloError(f"JAX could not compile it here: {error}") from error
-    return as_module(compiled)
+    optimized = as_module(compiled)
+    note_meshes(optimized, named_meshes(module))
+    return optimized
 
 
 def _is_jaxs(source: object, *stages: str) -> bool:

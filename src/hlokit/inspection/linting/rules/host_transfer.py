@@ -41,7 +41,7 @@ def find(subject: Subject) -> Iterator[Waste]:
             f"the device waits for the host at {where(place)}",
             "return the values from the loop and handle them afterwards, or call under lax.cond "
             "every so often",
-            LintCost("time", seconds / (seconds + stage.seconds), size, seconds),
+            LintCost("time", seconds / (seconds + stage.seconds), size, stage.chip and seconds),
             place,
         )
 

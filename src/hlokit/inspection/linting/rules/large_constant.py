@@ -12,7 +12,7 @@ from hlokit.inspection.linting.subject import Stage, Subject, array_of, where
 from hlokit.ir.gaps import is_gap
 from hlokit.ir.instruction import Instruction
 
-_LARGE, _WORTH_FOLDING = 4 << 20, 16 << 10  # bytes
+_LARGE, _WORTH_FOLDING = 1 << 20, 16 << 10  # bytes
 _MUCH_WORK = (
     250_000  # applications of a reducer, which take XLA's evaluator a good part of a second
 )

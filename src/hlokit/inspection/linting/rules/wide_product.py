@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 
@@ -11,6 +12,7 @@ from hlokit.analysis.place import Place
 from hlokit.analysis.platforms import CPU
 from hlokit.analysis.producers import beside, maker, producers, rearranged
 from hlokit.analysis.products import factors, is_product, precision_of, rate_of
+from hlokit.analysis.source_lines import in_library, short_line
 from hlokit.analysis.visits import Visit
 from hlokit.inspection.linting.findings import Waste
 from hlokit.inspection.linting.subject import Stage, Subject, where
@@ -113,6 +115,9 @@ def _explained(
         name = stage.argument(partner)
         cause += f", where it meets the {wide} argument {name}"
         return cause, f"cast {name} to {narrow}, or cast back before the product"
+    if called := [*itertools.takewhile(in_library, origin.stack)]:
+        cause += f", in {short_line(called[-1])}"
+        return cause, f"give that layer dtype={narrow.dtype_name}, or cast back before the product"
     advice = f"cast back to {narrow} before the product; preferred_element_type keeps its sums wide"
     return cause, advice
 
@@ -142,10 +147,11 @@ def _waste(
         return max(flops * slowness / speeds.product_flops, moved / speeds.bytes_moved)
 
     cost = stage.moving(visit, saved, seconds(wide, size) - seconds(narrow, size - saved))
+    made_wide = f"its factors are made in {wide}", f"cast them to {narrow} first"
     return Waste(
         origin.source or origin.instruction if origin.instruction.operands else (wide, narrow),
         f"the product at {where(place)} is in {wide}, where {narrow} is at hand",
-        *_explained(stage, origin, wide, narrow),
+        *(made_wide if origin == place else _explained(stage, origin, wide, narrow)),
         cost._replace(flops=visit.weight * flops // stage.devices),
         place,
         origin if origin.source else None,
