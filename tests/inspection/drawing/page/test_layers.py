@@ -84,3 +84,13 @@ def test_what_feeds_inferred_layers_stands_before_them(read):
     page = read(hlokit.parse(text), "#early?view=layers", by="scope")
     assert page.frame('[data-name="early"]')[3] < page.frame('[data-name="layers A"]')[1]
     assert "layers A" not in page.path
+
+
+def test_a_weight_stays_in_its_layer_though_the_optimizer_reads_it(read):
+    module = hlokit.parse("""ENTRY main {
+      w = f32[8] parameter(0)
+      a = f32[8] tanh(w), metadata={op_name="jit(f)/jvp(dense)/tanh"}
+      decay = f32[8] negate(w), metadata={op_name="jit(f)/adamw/neg"}
+      ROOT both = tuple(a, decay)
+    }""")
+    assert read(module, "#w?view=layers", by="scope").path == ["all layers", "dense", "w"]

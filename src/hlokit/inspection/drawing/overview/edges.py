@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from hlokit.inspection.drawing.overview.flow import FORWARD, Flow
 from hlokit.inspection.drawing.overview.groups import Box, Edge, Group, members_of
+from hlokit.ir.instruction import Instruction
 
 _CROWDED = 1.5  # edges for each box
 
@@ -55,6 +56,33 @@ def _place(box: Box, flow: Flow) -> tuple[int, int]:
     first = min(map(flow.passes.__getitem__, working or box.members))
     early = [each for each in working or box.members if flow.passes[each] == first]
     return first, flow.position[early[len(early) // 2]]
+
+
+def places_between(
+    layers: Sequence[Group], loose: Sequence[Instruction], flow: Flow
+) -> dict[Instruction, tuple[int, int]]:
+    """The pass of each loose instruction, and the last of the layers that it stands after.
+
+    It stands after what it is computed from. It also stands after a layer that holds a weight that
+    it reads, but not if it would then stand after what it feeds.
+    """
+    first = (FORWARD, -1)
+    inside = {e: (FORWARD, at) for at, layer in enumerate(layers) for e in layer.members}
+    least = {e: key for e, key in inside.items() if flow.makers[e] and e not in flow.constants}
+    wanted = {e: key for e, key in inside.items() if e not in flow.constants}
+    for each in loose:
+        for keys in (least, wanted):
+            latest = max([keys.get(e, first) for e in flow.makers[each]], default=first)
+            keys[each] = (flow.passes[each], 0) if flow.passes[each] else (FORWARD, latest[1])
+    found: dict[Instruction, tuple[int, int]] = {}
+    for each in reversed(loose):
+        users = flow.first_users(each)
+        bounds = [found[e] for e in users if e in found]
+        bounds += ((FORWARD, inside[e][1] - 1) for e in users if e in inside)
+        bound = min(bounds, default=wanted[each])
+        is_free = least[each] == first  # it follows no layer, and goes with its users
+        found[each] = bound if is_free else max(least[each], min(wanted[each], bound))
+    return found
 
 
 def edges(boxes: Sequence[Box], flow: Flow) -> tuple[list[Edge], list[Edge]]:

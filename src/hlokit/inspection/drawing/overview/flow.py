@@ -119,7 +119,10 @@ class Flow:
             self.names[each], self.passes[each] = scope.names, latest
             self.depths[each] = 1 + max([self.depths[e] for e in makers], default=0)
         for each in reversed(unnamed):
-            used = [self.names[e] for e in self.first_users(each)]
+            users = self.first_users(each)
+            # Weight decay reads a weight without waiting for the backward pass, but is no layer.
+            users = [e for e in users if scopes[e].differentiated and self.names[e]] or users
+            used = [self.names[e] for e in users]
             # Inferred layers are stretches, and one must not hold what an earlier step reads.
             if used := used if self._is_inferred else list(filter(None, used)):
                 # Without scopes there is no telling the backward pass, which reads every weight.

@@ -12,7 +12,7 @@ from hlokit.analysis.folding import folded, unnumbered
 from hlokit.analysis.scopes import Scope, op_name
 from hlokit.analysis.visits import all_visits
 from hlokit.inspection.drawing.overview.crossings import add_crossings
-from hlokit.inspection.drawing.overview.edges import edges, in_order
+from hlokit.inspection.drawing.overview.edges import edges, in_order, places_between
 from hlokit.inspection.drawing.overview.flow import BACKWARD, FORWARD, UPDATE, Flow
 from hlokit.inspection.drawing.overview.groups import Box, Group, main_work, members_of
 from hlokit.inspection.drawing.overview.prefixes import nested
@@ -136,22 +136,11 @@ class _Grouping:
         return self._finish(group, self._stacked(group, boxes, not depth) if layers else boxes)
 
     def _with_rest(self, layers: list[Group], loose: list[Instruction]) -> list[Box]:
-        """Loose instructions are bundled by their pass, and by the last layer that they follow."""
+        """Loose instructions are bundled by their pass, and by the layers that they lie between."""
         flow = self._flow
         ordered = in_order([*layers, *loose], flow) if layers else []
         order = [each for each in ordered if isinstance(each, Group)]
-        keys = {e: (FORWARD, at) for at, layer in enumerate(order) for e in layer.members}
-        first = (FORWARD, -1)
-        for each in loose:
-            # A weight or a constant is in the layer of one of its users, and waits for nothing.
-            made = [e for e in flow.makers[each] if flow.makers[e] and e not in flow.constants]
-            latest = max([keys.get(e, first) for e in made], default=first)
-            keys[each] = (flow.passes[each], 0) if flow.passes[each] else (FORWARD, latest[1])
-        is_loose = set(loose)
-        for each in reversed(loose):  # what follows no layer goes with its users
-            users = [e for e in flow.first_users(each) if e in keys]
-            if keys[each] == first and users and is_loose.issuperset(users):
-                keys[each] = min(map(keys.__getitem__, users))
+        keys = places_between(order, loose, flow)
         bundles: dict[tuple[int, int], list[Instruction]] = defaultdict(list)
         for each in loose:
             bundles[keys[each]].append(each)
