@@ -48,7 +48,8 @@ def samples():
     chosen = pl.BlockSpec((8, 128), lambda i, rows: (rows[i], 0))
     x = jax.ShapeDtypeStruct((20, 128), jnp.float32)
     scratch = [pltpu.VMEM((2, 20, 128), jnp.float32), pltpu.SemaphoreType.DMA]
-    mesh, specs = jax.sharding.AbstractMesh((2,), ("x",)), (jax.P(), jax.P("x"))
+    mesh = jax.sharding.AbstractMesh((2,), ("x",), (jax.sharding.AxisType.Auto,))
+    specs = (jax.P(), jax.P("x"))
     for kernel, spec in ((blocks, chosen), (copies, pl.BlockSpec(memory_space=pl.ANY))):
         settings = pltpu.PrefetchScalarGridSpec(1, (2,), [spec], spec, scratch)
         call = pl.pallas_call(kernel, x, grid_spec=settings)

@@ -5,8 +5,10 @@ import random
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import hlokit
+from hlokit.cli.main import main
 from hlokit.custom_calls.mosaic import is_kernel
 from hlokit.debug import find_nonfinite, precision
 from hlokit.inspection import show_kernels, stats
@@ -71,8 +73,9 @@ def test_a_plugin_wins(backend):
     assert (hlokit.run(captured(model, X), options=options, backend=backend) == -X).all()
 
 
-def test_the_code_is_shown_in_place_of_base64():
-    text = show_kernels(captured(model, X))
+def test_the_code_is_shown_in_place_of_base64(tmp_path):
+    hlokit.save(captured(model, X), path := tmp_path / "kernel.pb")
+    text = CliRunner().invoke(main, ["print", "--kernels", str(path)]).output
     assert "TUzvUg" not in text
     assert "kernel logarithm, grid (i0 < 3, i1 < 2) {" in text
     assert "input0: vmem f32[8,128] at block (i0, i1)" in text

@@ -12,7 +12,8 @@ def on_four_devices(kernel, shape, *scratch, **options):
     call = pl.pallas_call(
         kernel, shape, in_specs=[ANYWHERE], out_specs=ANYWHERE, scratch_shapes=scratch, **options
     )
-    mesh, rows = jax.sharding.AbstractMesh((4,), ("ring",)), jax.sharding.PartitionSpec("ring")
+    mesh = jax.sharding.AbstractMesh((4,), ("ring",), (jax.sharding.AxisType.Auto,))
+    rows = jax.P("ring")
     return jax.shard_map(call, mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False)
 
 

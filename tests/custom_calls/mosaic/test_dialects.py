@@ -97,3 +97,47 @@ def test_a_ref_is_sliced_reshaped_and_bitcast(row):
     expected = np.zeros((16, 128), BF16)
     expected[row : row + 5] = x[0, 0, :5]
     assert (halves == packed(expected)).all()
+
+
+def convolved(x):
+    weights = x[:9].reshape(3, 3, 8, 16)
+    labels = ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(
+        x.reshape(1, 16, 16, 8), weights, (2, 1), "SAME", None, (1, 2), labels
+    )
+
+
+NEWER = {
+    "log2": (lambda x: jnp.log2(abs(x)), X),
+    "fewer bits": (lambda x: jax.lax.reduce_precision(x, 5, 3), X),
+    "high product": (lambda n: jax.lax.mulhi(n, n + 99), N),
+    "unsigned high product": (lambda u: jax.lax.mulhi(u, u + 99), U),
+    "convolution": (convolved, X),
+}
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="Pallas could not lower these")
+@pytest.mark.parametrize("name", NEWER)
+def test_what_newer_versions_of_jax_write(name):
+    function, x = NEWER[name]
+    tolerance = 2e-5 if x is X else 0
+    result = on_values(function, x, rtol=tolerance)
+    np.testing.assert_allclose(result, jax.jit(function)(x), tolerance, tolerance)
+
+
+@pytest.mark.skipif(not hasattr(pltpu, "ACC"), reason="it had no refs to accumulators")
+def test_a_matrix_unit_is_driven_by_hand():
+    def kernel(x, y, out):
+        def steps(first, second):
+            pltpu.matmul_push_rhs(y[...], staging_register=1, mxu_index=0, transpose=True)
+            pltpu.matmul_acc_lhs(first, x[...], load_staged_rhs=1)
+            pltpu.matmul_acc_lhs(second, -x[...])
+            pltpu.matmul_acc_lhs(first, x[...] * 2)
+            out[...] = pltpu.matmul_pop(first) + pltpu.matmul_pop(second) + pltpu.matmul_pop(first)
+
+        pl.run_scoped(steps, *[pltpu.ACC(0)((16, 256), jnp.float32)] * 2)
+
+    x, y = counting(16, 256) % 7, counting(256, 256) % 5
+    chip = jax.sharding.AbstractDevice("TPU7x", 1, "tpu")
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=chip)):
+        assert (replayed(pl.pallas_call(kernel, like(x)), x, y) == 2 * x @ y.T).all()
