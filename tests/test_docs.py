@@ -44,6 +44,7 @@ def test_examples(page):
         ("console\n$ hlo verify examples/digit_sorter.hlo\nfine", "+examples/digit_sorter.hlo: ok"),
         ("console\n$ hlo verify missing.hlo", "exited with 1"),
         ("console fails\n$ hlo verify examples/digit_sorter.hlo", "exited with 0"),
+        ("console fails bug\n$ hlo verify examples/digit_sorter.hlo", "exited with 0"),
         ("console skip\n$ hlo", "unknown marks"),
     ],
 )

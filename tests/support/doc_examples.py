@@ -13,6 +13,7 @@ of floats. Other blocks, such as `sh`, are left alone. Marks on the fence's line
     fails           the last command must exit with 1, and not with 0
     needs=PACKAGE   skips the block if the package is missing
     jaxlib=VERSION  runs with any jaxlib, but compares the output only with this one
+    bug             shows a bug of that jaxlib, so with another one the last command may succeed
     varies          does not compare the output; to regenerate it, delete it first
 """
 
@@ -39,7 +40,7 @@ from hlokit.cli.main import main as hlo
 
 ROOT = Path(__file__).parents[2]
 SKIPPED = 77
-MARKS = {"file", "fails", "needs", "jaxlib", "varies"}
+MARKS = {"file", "fails", "needs", "jaxlib", "bug", "varies"}
 # A prompt with its continuation lines, and then the output up to the next prompt.
 STEPS = {
     "console": re.compile(r"^(\$ (?:.*\\\n)*.*\n)((?:(?!\$ ).*\n)*)", re.M),
@@ -102,7 +103,8 @@ def replayed(kind, marks, text, place, namespace):
             output = run_statement(re.sub(r"(?m)^... ?", "", prompt), place, namespace)
         else:
             output, status = run_command(prompt[2:])
-            if status != ("fails" in marks and count == len(steps)):
+            is_mended = status == 0 and "bug" in marks and not is_compared
+            if status != ("fails" in marks and count == len(steps)) and not is_mended:
                 sys.exit(f"{place}: {prompt.strip()} exited with {status}\n{output}")
         output = output.replace(os.getcwd() + os.sep, "").rstrip()
         output = "".join(line.rstrip() + "\n" for line in output.splitlines())
