@@ -1,6 +1,6 @@
 """An interpreter whose XLA has a pass of ours with faults in it, whatever its version.
 
-The pass takes `sine` for `cosine` on 1,000 elements or more, and dies at a `cbrt`.
+The pass takes `sine` for `cosine` on 1,000 elements or more. It dies at a `cbrt`, and refuses a `tan`.
 """
 
 import os
@@ -26,6 +26,8 @@ def transform(proto):
     for each in list(module.instructions()):
         if each.opcode == "cbrt":
             os._exit(3)
+        if each.opcode == "tan":
+            raise ValueError(f"no way to do %{each.name}, of {each.shape}")
         if each.opcode == "sine" and each.shape.size >= LEAST:
             wrong = Instruction("wrong", OPS["cosine"], each.shape, each.operands)
             each.parent.replace(each, each.parent.add(wrong))

@@ -138,11 +138,10 @@ def find_divergence(whole: Trial) -> Divergence | None:
         if not found.fits(part):  # the part has another fault, which the cut may have made
             search.diagnosis = found
             case, part = search.smallest()
-        elif of_part.cure and not found.cure:
-            notes += ("that cures this part, but nothing that was tried cures the whole module",)
-            found, whole = of_part.noting(*notes), part
-    if found and whole is not part:
-        found = tried_as_flags(found, whole).noting(*notes)
+        elif of_part.cure:
+            alone = f"{of_part.cure.xla_flags} cures this part, but not the whole module"
+            notes += (f"there may be several faults: {alone}",)
+    found = found and tried_as_flags(found, whole).noting(*notes)
 
     judge, comparison = part.judge, part.fault() or fault
     culprits = _working(case.module.entry) or [case.module.entry.root]

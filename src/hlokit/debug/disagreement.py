@@ -49,13 +49,21 @@ class Trial:
 
     @functools.cached_property
     def expected(self) -> TimedRun:
-        return replay(self.module, self.inputs, self.judge.reference, self._options)
+        try:
+            return replay(self.module, self.inputs, self.judge.reference, self._options)
+        except (XlaCrashError, RejectedError) as error:
+            message = f"the reference, {backend_name(self.judge.reference)}, gives no answer"
+            raise RunError(f"{message}: {error.message}", file=error.file) from error
 
     def fault(self) -> Comparison | None:
         """What is wrong with the judge's own backend. Raises where there is no verdict."""
         if backend_named(self.judge.backend) == backend_named(self.judge.reference):
             raise UsageError(f"{SELF}: give another backend or reference")
-        return self.mismatch(self.of(self.judge.backend))
+        return self.mismatch(self._own)
+
+    @functools.cached_property
+    def _own(self) -> Comparison:
+        return self.of(self.judge.backend)
 
     def mismatch(self, comparison: Comparison) -> Comparison | None:
         if comparison.verdict == "unjudged":

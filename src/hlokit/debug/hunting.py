@@ -26,12 +26,16 @@ from hlokit.formats.overwriting import refuse_overwriting
 from hlokit.formats.picking import Reading
 from hlokit.formats.saving import holds_data, is_script, save
 from hlokit.formats.sources import Source, as_snapshot
+from hlokit.formats.text.print_options import PrintOptions
+from hlokit.formats.text.printer import to_text
 from hlokit.ir.snapshot import Snapshot
 from hlokit.replay.inputs import choose_inputs, sized_for
 from hlokit.replay.replaying import replay_snapshot
 from hlokit.replay.rounding import platform_of
 from hlokit.replay.running import backend_name, backend_named
 from hlokit.reports import Finding, ListReport, Section
+
+_CODE_ALONE = PrintOptions(print_metadata=False, print_large_constants=True)
 
 
 class Bisection(ListReport[Divergence | FaultyPass | Finding]):
@@ -124,9 +128,12 @@ def _search_passes(
 ) -> None:
     """The dumps show no fault of code generation, so XLA runs each module too, if it is here."""
     is_complete = True
+    bisected: set[str] = set()  # a program may have been compiled many times
     for trial, dumps, recorded in trials_of_passes(judge, folder, name, inputs):
         faulty = first_faulty(trial, dumps)
         divergence = None
+        if (text := to_text(trial.module, _CODE_ALONE)) in bisected:
+            continue
         if _can_repeat(judge, dumps[-1]):
             try:
                 divergence = find_divergence(trial)
@@ -138,6 +145,8 @@ def _search_passes(
         if faulty and divergence and divergence.diagnosis:  # which would say the same again
             diagnosis = dataclasses.replace(divergence.diagnosis, faulty_pass=None)
             divergence = dataclasses.replace(divergence, diagnosis=diagnosis)
+        if divergence:
+            bisected.add(text)
         found += filter(None, (faulty, divergence))
         if recorded and not (faulty or divergence or inputs):
             found += _recorded_fault(judge, recorded)

@@ -14,6 +14,7 @@ from support import faulty_xla
 from support.running import entry, hlo
 
 pytest.importorskip("jax")
+pytestmark = pytest.mark.filterwarnings("ignore::hlokit.errors.HloNote")
 PASS = "apply-xla-transforms"
 
 
@@ -60,15 +61,19 @@ def test_either_version_may_be_the_wrong_one(faulty):
     assert "differs from the recorded" in hlo(*advice[1:]).stderr
 
 
-def test_a_crash_is_bisected_and_reduced(faulty):
-    hlokit.save(wave("cbrt", 2), "crash.hlo")
-    found = debug.bisect("crash.hlo", np.ones(2, "f4"), backend=faulty)
+@pytest.mark.parametrize(("opcode", "message"), [("cbrt", "XLA crashed"), ("tan", "no way to do")])
+def test_a_crash_or_a_refusal_is_bisected(faulty, opcode, message):
+    found = debug.bisect(wave(opcode, 2), np.ones(2, "f4"), backend=faulty)
     assert [each.name for each in found.instructions] == ["bad"]
-    assert "XLA crashed" in str(found)
+    assert message in str(found)
     assert found.cure.passes == [PASS]
+
+
+def test_reduce_takes_the_message_that_it_sees(faulty):
+    hlokit.save(wave("tan", 2), "crash.hlo")
     words = ("--backend", "xla", "--python", faulty.python, "-j", 1)
     assert PASS in hlo("reduce", "--crash", "crash.hlo", *words).stdout
-    assert [each.opcode for each in hlokit.load("reduced.hlo").entry] == ["parameter", "cbrt"]
+    assert [each.opcode for each in hlokit.load("reduced.hlo").entry] == ["parameter", "tan"]
 
 
 def test_reduce_finds_the_least_size(faulty):
