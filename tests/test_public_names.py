@@ -32,6 +32,7 @@ PUBLIC = {
         extract extract_snapshot find_nonfinite profile reduce trace
         Reduction crashes disagrees makes_nan reduce_to_file write_reproducer
         OutputError PrecisionLoss PrecisionReport precision
+        Bisection Cure Diagnosis bisect_to_file Runs replay_all
     """,
     "hlokit.inspection": """
         Change Cost Diff Stats diff stats view

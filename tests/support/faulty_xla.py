@@ -1,6 +1,7 @@
 """An interpreter whose XLA has a pass of ours with faults in it, whatever its version.
 
-The pass takes `sine` for `cosine` on 1,000 elements or more. It dies at a `cbrt`, and refuses a `tan`.
+The pass takes `sine` for `cosine` on 1,000 elements or more. It dies at a `cbrt`, and refuses a
+`tan`.
 """
 
 import os
@@ -8,6 +9,8 @@ import shlex
 import sys
 
 LEAST = 1000
+PASS = "apply-xla-transforms"  # and from jaxlib 0.12 on, a number that differs in each compile
+_off = [""]
 
 
 def interpreter(folder):
@@ -22,6 +25,8 @@ def transform(proto):
     from hlokit.ir.instruction import Instruction
     from hlokit.ops import OPS
 
+    if PASS in _off[0]:
+        return None
     module, changed = from_proto(proto), False
     for each in list(module.instructions()):
         if each.opcode == "cbrt":
@@ -35,10 +40,28 @@ def transform(proto):
     return to_proto(module) if changed else None
 
 
-if __name__ == "__main__":
+def noting_what_is_off(make_options):
+    def noting(*arguments):
+        options = make_options(*arguments)
+        _off[0] = options.executable_build_options.debug_options.xla_disable_hlo_passes
+        return options
+
+    return noting
+
+
+def plant(platform):
     from jax.extend import xla
 
     stage = xla.PipelineStage.PRE_SCHEDULER
-    xla.register_hlo_module_transformation(transform, name="planted", stage=stage, platforms="cpu")
+    xla.register_hlo_module_transformation(
+        transform, name="planted", stage=stage, platforms=platform
+    )
+
+
+if __name__ == "__main__":
+    from hlokit.backends.xla import runtime
+
+    runtime.open_platform = plant  # any earlier, and JAX would start before it is configured
+    runtime._options = noting_what_is_off(runtime._options)
     _, program, *sys.argv[1:] = sys.argv[sys.argv.index("-c") :]
     exec(program)

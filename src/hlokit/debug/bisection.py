@@ -79,7 +79,9 @@ class Divergence(Report):
     def _sections(self, top: int | None) -> Iterator[Section]:
         instruction = self.place.instruction
         where = instruction.locate()
-        line = f" ({where['file']}:{where['line']})" if "line" in where else ""
+        line = (
+            f" ({where['file']}:{where['line']})" if where.get("file") and "line" in where else ""
+        )
         details = describe(self.place, self.instructions, outputs=self.outputs)
         what = f"{' and '.join(self.sides)} first disagree"
         if self.comparison.problem:

@@ -15,7 +15,11 @@ from support.running import entry, hlo
 
 pytest.importorskip("jax")
 pytestmark = pytest.mark.filterwarnings("ignore::hlokit.errors.HloNote")
-PASS = "apply-xla-transforms"
+PASS = faulty_xla.PASS
+
+
+def stems(passes):
+    return [each.rstrip("-0123456789") for each in passes]
 
 
 def wave(opcode, size=1500):
@@ -40,14 +44,14 @@ def faulty(python, tmp_path, monkeypatch):
 def test_the_pass_is_named_and_shown_and_the_cure_works(faulty):
     (found,) = debug.bisect_to_file("wave.hlo", "repro.py", backend=faulty, reference="xla")
     assert found.place.instruction.name == "bad"
-    assert found.cure.compiler_options == {DISABLE: PASS}
+    assert stems([found.cure.compiler_options[DISABLE]]) == [PASS]
     changes = found.diagnosis.faulty_pass.changes
     assert any(each.startswith("+") and " cosine(" in each for each in changes)
     assert f"XLA_FLAGS=--{DISABLE}={PASS}" in str(found)
     assert "both were tried on the whole module" in str(found)
     with open("repro.py") as script:
         head = script.read().split('"""')[1]
-    assert found.cure.xla_flags in head
+    assert f"XLA_FLAGS=--{DISABLE}={PASS}" in head
     assert "it shows the mismatch" in head
 
 
@@ -55,7 +59,8 @@ def test_either_version_may_be_the_wrong_one(faulty):
     assert "DISAGREE" in hlo("run", "wave.hlo", "--python", faulty.python).stdout
     done = hlo("bisect", "wave.hlo", "--python", faulty.python, "--json")
     (found,) = json.loads(done.stdout)
-    assert (done.exit_code, found["instruction"], found["cure"]["passes"]) == (1, "bad", [PASS])
+    assert (done.exit_code, found["instruction"]) == (1, "bad")
+    assert stems(found["cure"]["passes"]) == [PASS]
     assert "the builtin engine agrees with xla" in found["notes"]
     advice = shlex.split(done.stderr.split("`")[1])
     assert "differs from the recorded" in hlo(*advice[1:]).stderr
@@ -66,7 +71,7 @@ def test_a_crash_or_a_refusal_is_bisected(faulty, opcode, message):
     found = debug.bisect(wave(opcode, 2), np.ones(2, "f4"), backend=faulty)
     assert [each.name for each in found.instructions] == ["bad"]
     assert message in str(found)
-    assert found.cure.passes == [PASS]
+    assert stems(found.cure.passes) == [PASS]
 
 
 def test_reduce_takes_the_message_that_it_sees(faulty):
@@ -79,7 +84,7 @@ def test_reduce_takes_the_message_that_it_sees(faulty):
 def test_reduce_finds_the_least_size(faulty):
     done = debug.reduce_to_file("wave.hlo", "small.hlo", disagree=True, backend=faulty)
     assert done.to_json()["sizes"] == [faulty_xla.LEAST]
-    assert done.diagnosis.cure.passes == [PASS]
+    assert stems(done.diagnosis.cure.passes) == [PASS]
 
 
 def test_right_passes_and_a_wrong_answer_are_a_finding(faulty):
@@ -89,7 +94,7 @@ def test_right_passes_and_a_wrong_answer_are_a_finding(faulty):
     hlokit.run(module, *hlokit.fake_arguments(module), backend=healthy)
     assert not debug.bisect_to_file("dump")
     (found,) = debug.bisect_to_file("dump", backend=faulty)
-    assert found.cure.passes == [PASS]
+    assert stems(found.cure.passes) == [PASS]
 
 
 def test_passes_that_were_already_off_stay_off():

@@ -129,7 +129,7 @@ class XlaBackend:
                 optimize_code=self.passes != "required",
                 max_memory=options.max_memory,
                 callbacks=host.answered,
-                compiler_options=tuple(self.compiler_options.items()),
+                compiler_options=self._options(),
             )
             with blaming(file):
                 program = Program(setup, job, module.name, options.timeout, host.answer)
@@ -148,6 +148,12 @@ class XlaBackend:
                     obstacle = error.message, None
             _warn_of_rescheduling(module, *obstacle)
         return build(lower(module, self.platform), as_it_stands=False)
+
+    def _options(self) -> tuple[tuple[str, bool | int | str], ...]:
+        options = dict(self.compiler_options)
+        if folder := options.get("xla_dump_to"):  # the worker may have started somewhere else
+            options["xla_dump_to"] = os.path.abspath(str(folder))
+        return tuple(options.items())
 
     def _setup(self, devices: int, options: RunOptions) -> Setup:
         cluster, processes = None, self.num_processes or 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import string
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -49,7 +50,8 @@ class Diagnosis(Report):
             return True
         with _dumping(trial, self.backend) as dumps:
             found = _faulty_pass(trial, dumps)
-        return found is not None and found.name == self.faulty_pass.name
+        # Some passes get a new number in each compile.
+        return found is not None and _stem(found) == _stem(self.faulty_pass)
 
     def noting(self, *notes: str) -> Diagnosis:
         """A copy with more notes."""
@@ -121,6 +123,10 @@ def tried_as_flags(found: Diagnosis, trial: Trial) -> Diagnosis:
     if trial.passes(dataclasses.replace(found.backend, flags=flags)):
         return found.noting(f"both were tried on the whole module, with {_jaxlib(found)}")
     return found.noting(f"with {_jaxlib(found)} only compiler_options cures the whole module")
+
+
+def _stem(faulty: FaultyPass) -> str:
+    return faulty.name.rstrip(string.digits)
 
 
 def _jaxlib(found: Diagnosis) -> str:
