@@ -7,6 +7,7 @@ It needs jax, huggingface_hub, safetensors and tokenizers<1, and leaves the snap
 
 from __future__ import annotations
 
+import functools
 import inspect
 import multiprocessing
 import sys
@@ -19,7 +20,8 @@ LAYERS, HEADS = 6, 12
 HLO = ("-c", "from hlokit.cli.main import main; main()")
 
 
-def logits(weights, tokens):
+def logits(weights, tokens, layers=LAYERS, exact_gelu=()):
+    """More layers than the model has read its weights again. It wants GELU by `tanh`."""
     import jax
     import jax.numpy as jnp
 
@@ -40,14 +42,16 @@ def logits(weights, tokens):
         return dense(f"{name}.c_proj", mixed.reshape(x.shape))
 
     x = weights["wte.weight"][tokens] + weights["wpe.weight"][: len(tokens)]
-    for layer in (f"h.{at}" for at in range(LAYERS)):
-        with jax.named_scope(layer):
+    for at in range(layers):
+        layer = f"h.{at % LAYERS}"
+        with jax.named_scope(f"h.{at}"):
             normal = norm(f"{layer}.ln_1", x)
             with jax.named_scope("attn"):
                 update = attention(f"{layer}.attn", normal)
             normal = norm(f"{layer}.ln_2", x := x + update)
             with jax.named_scope("mlp"):
-                hidden = jax.nn.gelu(dense(f"{layer}.mlp.c_fc", normal))
+                hidden = dense(f"{layer}.mlp.c_fc", normal)
+                hidden = jax.nn.gelu(hidden, approximate=at not in exact_gelu)
                 update = dense(f"{layer}.mlp.c_proj", hidden)
             x += update
     x = norm("ln_f", x)
@@ -55,7 +59,7 @@ def logits(weights, tokens):
         return x @ weights["wte.weight"].T
 
 
-def write_snapshot(path: Path, length: int) -> None:
+def write_snapshot(path: Path, length: int, dtype: str = "bfloat16", **options) -> None:
     import jax.numpy as jnp
     from huggingface_hub import hf_hub_download
     from safetensors.numpy import load_file
@@ -65,12 +69,13 @@ def write_snapshot(path: Path, length: int) -> None:
 
     stored = load_file(hf_hub_download(MODEL, "model.safetensors"))
     weights = {
-        name.removeprefix("transformer."): jnp.asarray(array, jnp.bfloat16)
+        name.removeprefix("transformer."): jnp.asarray(array, dtype)
         for name, array in stored.items()
     }
     tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
     tokens = tokenizer.encode(inspect.getsource(inspect)).ids[:length]
-    hlokit.save(hlokit.jax.capture(logits, weights, jnp.array(tokens)), path)
+    model = functools.partial(logits, **options)
+    hlokit.save(hlokit.jax.capture(model, weights, jnp.array(tokens)), path)
 
 
 def main(folder: str, length: str = "128") -> None:

@@ -32,6 +32,7 @@ PUBLIC = {
         extract extract_snapshot find_nonfinite profile reduce trace
         Reduction crashes disagrees makes_nan reduce_to_file write_reproducer
         OutputError PrecisionLoss PrecisionReport precision
+        Activations LayerActivity Parting activations diverge
         Bisection Cure Diagnosis bisect_to_file Runs replay_all
     """,
     "hlokit.inspection": """
@@ -43,7 +44,7 @@ PUBLIC = {
         LeastStats Lint LintCost LintFinding lint
     """,
     "hlokit.jax": """
-        NaNError capture transform watch
+        NaNError WatchError capture transform watch
     """,
     "hlokit.passes": """
         Pass Pipeline get_pass list_passes load_passes register_pass

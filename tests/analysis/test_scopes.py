@@ -1,7 +1,8 @@
 import pytest
 
 import hlokit
-from hlokit.analysis.scopes import read_scope, scope_of
+from hlokit.analysis.layers import scope_of
+from hlokit.analysis.scopes import read_scope
 
 
 @pytest.mark.parametrize(

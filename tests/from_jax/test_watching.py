@@ -83,3 +83,51 @@ def test_a_bad_folder_is_refused_at_once(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(hlokit.HloError, match="file"):
         watch(step, tmp_path / "file")
+
+
+def nnx_step():
+    nnx, optax = map(pytest.importorskip, ("flax.nnx", "optax"))
+    model = nnx.Sequential(nnx.Linear(4, 4, rngs=nnx.Rngs(0)))
+
+    @nnx.jit
+    def train(model, optimizer, x):
+        def loss(model):
+            return jnp.linalg.norm(model(x) * x, axis=-1).mean()
+
+        value, gradients = nnx.value_and_grad(loss)(model)
+        optimizer.update(model, gradients)
+        return value
+
+    return train, model, nnx.Optimizer(model, optax.sgd(0.01), wrt=nnx.Param)
+
+
+def test_state_that_is_updated_in_place_is_tested(tmp_path):
+    train, *state = nnx_step()
+    watched = watch(train, tmp_path)
+    with pytest.raises(NaNError, match=r"call 2 of train left a NaN in model\.layers") as caught:
+        for at in range(5):
+            watched(*state, jnp.ones((2, 4)).at[1].set(float(at != 2)))
+    place = caught.value.finding.place
+    assert (place.line.function.rpartition(".")[2], place.direction) == ("loss", "backward")
+    assert not any(np.isnan(each).any() for each in caught.value.snapshot.arguments)
+
+
+def test_a_condition_saves_the_call_before_too(tmp_path):
+    train, *state = nnx_step()
+    watched = watch(train, tmp_path, when=lambda loss: loss > 100)
+    with pytest.raises(hlokit.jax.WatchError, match="call 3 of train meets") as caught:
+        for at in range(5):
+            watched(*state, jnp.full((8, 4), 50.0 if at == 3 else 1.0))
+    error = caught.value
+    assert sorted(tmp_path.iterdir()) == [error.previous_path, error.path]
+    saved = hlokit.load_snapshot(error.path)
+    assert hlokit.compare(hlokit.run(saved), saved).matches
+    assert (
+        hlokit.debug.activations(error.path, error.previous_path).first_change.scope == "layers.0"
+    )
+
+
+def test_the_call_before_survives_donation(tmp_path):
+    with pytest.raises(hlokit.jax.WatchError) as caught:
+        fail(watch(step, tmp_path, when=lambda state: state["level"][0] < 7.5))
+    assert hlokit.load_snapshot(caught.value.previous_path).arguments[0].tolist() == [9, 2.5]

@@ -36,6 +36,9 @@ RANKED = {
     "diff m.pb n.hlo": lambda: inspection.diff("m.pb", "n.hlo"),
     "diff m.pb n.hlo --by line": lambda: inspection.diff_by_line("m.pb", "n.hlo"),
     "precision m.pb": lambda: debug.precision("m.pb"),
+    "diverge m.pb o.hlo": lambda: debug.diverge("m.pb", "o.hlo"),
+    "activations m.pb": lambda: debug.activations("m.pb"),
+    "activations m.pb --against o.hlo": lambda: debug.activations("m.pb", "o.hlo"),
 }
 REPORTS = RANKED | {
     "verify m.pb dump": lambda: inspection.verify_files("m.pb", "dump"),
@@ -50,6 +53,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     hlokit.save(hlokit.Snapshot(hlokit.parse(TEXT), (np.full((4, 4), 1.1, "f4"),)), "m.pb")
     Path("n.hlo").write_text(TEXT.replace("sqrt(", "abs(").replace("4,4", "8,8"))
+    Path("o.hlo").write_text(TEXT.replace("sqrt(", "abs("))
     training_dump("dump")
 
 

@@ -7,8 +7,9 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from hlokit.analysis.layers import scope_of
 from hlokit.analysis.paths import parameter_paths
-from hlokit.analysis.scopes import op_name, read_scope, scope_of
+from hlokit.analysis.scopes import op_name, read_scope
 from hlokit.analysis.source_lines import OuterFrames, file_and_line, in_library
 from hlokit.custom_calls.mosaic import GRID
 from hlokit.errors import printable, shorten

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from hlokit.ir.instruction import Instruction
@@ -39,14 +38,6 @@ class Scope(NamedTuple):
     def direction(self) -> str | None:
         """`forward` or `backward`, or None outside any derivative, as in an optimizer's update."""
         return "backward" if self.backward else "forward" if self.differentiated else None
-
-
-def scope_of(instruction: Instruction, callers: Iterable[Instruction] = ()) -> Scope:
-    """`callers` are the instructions through which it was reached, outermost first."""
-    context = OuterNames()
-    for each in callers:
-        context = context.inside(each)
-    return read_scope(context.name_of(instruction))
 
 
 def op_name(instruction: Instruction) -> str:

@@ -35,6 +35,10 @@ def in_library(frame: Frame) -> bool:
     return _remoteness(frame.file) > 0
 
 
+def in_framework(frame: Frame) -> bool:
+    return _remoteness(frame.file) > 1
+
+
 def own_line(instruction: Instruction) -> Frame | None:
     """For an instruction whose callers are not known. A `Place` also asks those."""
     return _read(instruction)[1]

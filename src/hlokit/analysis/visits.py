@@ -10,6 +10,8 @@ import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from hlokit.analysis.layer_paths import Layer
+from hlokit.analysis.layers import layer_of, with_layer
 from hlokit.analysis.place import Call, Place
 from hlokit.analysis.scopes import OuterNames, Scope, read_scope
 from hlokit.analysis.source_lines import OuterFrames
@@ -37,6 +39,7 @@ class Visit:
         self.computation, self._way = computation, way
         self.names: OuterNames = way[0].names.inside(way[1]) if way else OuterNames()
         self.frames: OuterFrames = way[0].frames.inside(way[1]) if way else OuterFrames()
+        self.layer: Layer = layer_of(way[1], way[0].layer) if way else ()
         self.inner: dict[tuple[Instruction, Computation], Visit] = {}
         self.runs = 0 if way else 1
         self.weight = self.runs  # its runs, times the devices that share its work
@@ -54,7 +57,8 @@ class Visit:
         return Place(instruction, self.path)
 
     def scope(self, instruction: Instruction) -> Scope:
-        return read_scope(self.names.name_of(instruction))
+        scope = read_scope(self.names.name_of(instruction))
+        return with_layer(scope, layer_of(instruction, self.layer))
 
     def line(self, instruction: Instruction) -> Frame | None:
         return self.frames.line_of(instruction)
@@ -78,7 +82,7 @@ def visits(module: Module, callees: Callable[[Instruction], Iterable[Callee]]) -
         for outer in found[computation]:
             for caller, (called, times, is_exact, devices) in calls:
                 new, known = Visit(called, (outer, caller)), reached.setdefault(called, {})
-                key: object = new.names, new.frames
+                key: object = new.names, new.frames, new.layer
                 if known and key not in known:
                     room -= len(called)
                     key = key if room > 0 else next(iter(known))

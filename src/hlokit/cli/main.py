@@ -12,6 +12,7 @@ from hlokit.errors import suggestion
 
 _SUBCOMMANDS = (
     *("run", "print", "convert", "verify", "opt", "extract", "reduce", "bisect", "precision"),
+    *("diverge", "activations"),
     *("ls", "diff", "stats", "memory", "collectives", "lint", "view", "compile", "inline-tables"),
 )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import runpy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
@@ -44,11 +44,11 @@ class Settings:
     stub_custom_calls: bool
     timeout: float | None
     max_memory: int | None
-    replicas: int | None
-    partitions: int | None
-    tier: str | None
-    threads: int | None
-    platform: str
+    replicas: int | None = None
+    partitions: int | None = None
+    tier: str | None = None
+    threads: int | None = None
+    platform: str = "cpu"
 
     @functools.cached_property
     def options(self) -> RunOptions:
@@ -171,6 +171,8 @@ _OPTIONS = (
         metavar="SIZE",
         help="Refuse a run that needs more, such as 4G.",
     ),
+)
+_ENGINE_OPTIONS = (
     click.option("--replicas", type=COUNT, metavar="N", help="In place of the module's count."),
     click.option("--partitions", type=COUNT, metavar="N", help="In place of the module's count."),
     click.option(
@@ -183,10 +185,16 @@ _OPTIONS = (
 
 def running_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds the options of a run, which reach the command as one argument, `settings`."""
+    return input_options(command, _ENGINE_OPTIONS)
+
+
+def input_options(command: Callable[..., Any], more: Sequence[Any] = ()) -> Callable[..., Any]:
+    """As `running_options`, for a command that chooses the engine and the devices itself."""
+    names = [field.name for field in dataclasses.fields(Settings)][: len(_OPTIONS) + len(more)]
 
     @functools.wraps(command)
     def gathering(**given: Any) -> Any:
-        settings = Settings(*(given.pop(field.name) for field in dataclasses.fields(Settings)))
+        settings = Settings(*map(given.pop, names))
         for file in settings.plugin:
             try:
                 runpy.run_path(file)
@@ -196,4 +204,6 @@ def running_options(command: Callable[..., Any]) -> Callable[..., Any]:
                 ) from error
         return command(settings=settings, **given)
 
-    return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), gathering)
+    return functools.reduce(
+        lambda inner, option: option(inner), reversed((*_OPTIONS, *more)), gathering
+    )

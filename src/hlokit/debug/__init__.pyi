@@ -1,7 +1,12 @@
+from .activity.measuring import activations as activations
+from .activity.report import Activations as Activations
+from .activity.report import LayerActivity as LayerActivity
 from .bisection import Divergence as Divergence
 from .bisection import bisect as bisect
 from .cure.diagnosis import Diagnosis as Diagnosis
 from .cure.remedies import Cure as Cure
+from .divergence.report import Parting as Parting
+from .divergence.search import diverge as diverge
 from .extraction import extract as extract
 from .extraction import extract_snapshot as extract_snapshot
 from .hunting import Bisection as Bisection

@@ -17,13 +17,17 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
+from hlokit.analysis.layers import scope_of
 from hlokit.analysis.place import Call, Place
-from hlokit.analysis.scopes import Scope, scope_of
+from hlokit.analysis.scopes import Scope
+from hlokit.analysis.sharding.partitioning import is_entrance, is_exit
+from hlokit.backends.builtin.devices.markers import Marker
 from hlokit.backends.builtin.ownership import claim
 from hlokit.backends.interface import RunOptions
 from hlokit.debug.attribution import Attribution
 from hlokit.debug.exact import ExactFunctions
 from hlokit.debug.shadowing import Callers, Shadowed, Shadower
+from hlokit.errors import HloError
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.value import Array, Value, leaves, map_arrays, shape_of
@@ -113,16 +117,17 @@ class ErrorTracker(Shadower):
         self._by, self._exact, self._on_step = by, ExactFunctions(options), on_step
         self._attribution = Attribution(module)
         self._writer = functools.cache(lambda update: build_kernel(update, NotImplemented)[0])
+        self._marker = functools.cache(lambda edge: Marker(module, edge, self.devices))
         self._groups: dict[Hashable, Group] = {}
         self.sites: dict[tuple[Instruction, Callers], Site] = {}
 
     def finish(self) -> list[bool]:
         """Says of each array of the result whether its true value cancels to zero."""
-        for each in _shadows(self.result):
+        for each in _shadows(self.results):
             _leave_group(each)
             if each.decider:
                 _charge(each.decider, None, each, each.rounded, each.unrounded)
-        return [each.cancelled for each in _shadows(self.result)]
+        return [each.cancelled for each in _shadows(self.results)]
 
     def given(self, value: Value) -> Shadowed:
         return map_arrays(lambda array: _Shadow(array, array, array, array), value)
@@ -139,7 +144,8 @@ class ErrorTracker(Shadower):
             for each in inputs
         )
         types = {each.rounded.dtype for each in inputs}
-        moves = op.moves is not None and all(each.dtype in types for each in results)
+        is_edge = is_entrance(instruction) or is_exit(instruction)
+        moves = (is_edge or op.moves is not None) and all(each.dtype in types for each in results)
         if is_exact and (moves or not any(map(_is_inexact, results))):
             return self.given(value)
 
@@ -149,7 +155,7 @@ class ErrorTracker(Shadower):
         is_reading = moves and op.reads_part and inputs[0].group is group
         self._take_in(site, group, inputs[1:] if is_reading else inputs)
 
-        evaluate = _Evaluation(self._exact.of(chain), operands)
+        evaluate = _Evaluation(self._function(chain), operands)
         if moves or not any(map(_is_inexact, results)):
             evaluate.know(lambda each: each.rounded, results)
         truths = evaluate(lambda each: each.truth)
@@ -191,6 +197,20 @@ class ErrorTracker(Shadower):
         remaining = iter(made)
         return map_arrays(lambda _: next(remaining), value)
 
+    def _function(self, chain: Sequence[Instruction]) -> Callable[..., Value]:
+        """Of the operands as `computed` is given them."""
+        first, device = chain[0], self.device
+        if is_entrance(first):
+            return lambda *operands: self._marker(first).enter(device, operands)
+        if is_exit(first) and self._is_exchange(first):
+            raise HloError("precision cannot follow one shard_map inside another", **first.locate())
+        if is_exit(first):
+            return lambda *devices: self._marker(first).leave(devices, None)
+        if first.op.collective:
+            function = self._exact.on_devices(chain, 1, self.devices)
+            return lambda *devices: function(devices)[device]
+        return self._exact.of(chain)
+
     def _stacked(self, update: Instruction, callers: Callers, operands: list[Shadowed]) -> _Shadow:
         """Takes time for the part alone, as the engine does. The shadow gets arrays of its own and
         overwrites them, for which nothing else may hold them."""
@@ -219,9 +239,10 @@ class ErrorTracker(Shadower):
     def _group(self, site: Site, operands: list[Shadowed]) -> Group:
         """Of an op that moves values, which compilers do outside any scope."""
         op = site.place.instruction.op
-        if op.elementwise or not op.moves:
+        if op.elementwise:
             return site.group
-        owners = {each.group for each in _shadows(tuple(operands[op.moves]))} - {None}
+        moved = operands[op.moves] if op.moves else operands
+        owners = {each.group for each in _shadows(tuple(moved))} - {None}
         return (owners.pop() if len(owners) == 1 else None) or site.group
 
     def _take_in(self, site: Site, group: Group, inputs: list[_Shadow]) -> None:

@@ -43,10 +43,10 @@ class ExactFunctions:
         return self._functions[key]
 
     def on_devices(
-        self, collective: Instruction, replicas: int, partitions: int
+        self, chain: Sequence[Instruction], replicas: int, partitions: int
     ) -> DevicesExecutable:
-        if collective not in self._functions:
-            module, counts = self._alone(collective), (replicas, partitions)
+        if (collective := chain[0]) not in self._functions:
+            module, counts = self._alone(*chain), (replicas, partitions)
             self._functions[collective] = _NUMPY.compile_devices(module, self._options, *counts)
         return self._functions[collective]
 

@@ -1,4 +1,4 @@
-"""`watch`: a training step that saves and explains the first call that returns a NaN."""
+"""`watch`: a training step that saves and explains the first call that goes wrong."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,13 +22,14 @@ from hlokit.formats.saving import save
 from hlokit.ir.snapshot import Snapshot
 from hlokit.jax.capturing import record_result, snapshot_of
 from hlokit.jax.staging import Arguments, Staged, by_devices, held
+from hlokit.jax.updates import returning_updates, updates_to
 from hlokit.replay.inputs import choose_inputs
 
 _REPLAY_SECONDS = 600  # a NaN can keep a loop from ending
 
 
-class NaNError(RunError):
-    """A watched function returned a NaN. The message gives the cause."""
+class WatchError(RunError):
+    """A watched function was stopped at a call, which is saved."""
 
     call: int = 0
     """Which call it was, counting from 0."""
@@ -38,40 +39,70 @@ class NaNError(RunError):
     """None only if JAX cannot trace the function."""
     path: Path | None = None
     """Where the snapshot was saved, or None if it could not be."""
-    finding: NonFinite | None = None
-    """Where the NaN was made, or None if the replay could not tell."""
+    previous_path: Path | None = None
+    """Where the call before was saved. It is None without `when`, and at the first call."""
     _details = ""
 
     def __str__(self) -> str:
         return f"{self.message}\n{self._details}".rstrip()
 
 
-def watch(f: Callable[..., Any], folder: StrPath) -> Callable[..., Any]:
+class NaNError(WatchError):
+    """A watched function returned a NaN, or left one in its state. The message has the cause."""
+
+    finding: NonFinite | None = None
+    """Where the NaN was made, or None if the replay could not tell."""
+
+
+class _Call(NamedTuple):
+    number: int
+    arguments: Arguments
+    updated: Sequence[str]  # the paths of the arrays that it replaced in its arguments
+
+
+def watch(
+    f: Callable[..., Any], folder: StrPath, when: Callable[[Any], object] | None = None
+) -> Callable[..., Any]:
     """Returns a function that calls `f`, and raises `NaNError` if any output holds a NaN.
 
-    That call is first saved in `folder` as a snapshot, and replayed to find the cause. Each call
-    waits for its result, and first copies the arrays that `f` may take as donated.
+    State that `f` updates in place, as an NNX step does, counts as output. That call is first saved
+    in `folder` as a snapshot, and replayed to find the cause. Each call waits for its result, and
+    first copies the arrays that `f` may take as donated.
+
+    If `when(result)` is true, it raises `WatchError`. With `when`, the call before is saved too, so
+    its arguments are held for one call longer.
     """
     staged = Staged(f, "watch")
     import jax
 
+    if not (when is None or callable(when)):
+        raise HloError(f"`when` must be a function of the result, not a {type(when).__name__}")
     with blaming(os.fspath(folder)):  # now, and not after hours of training
         os.makedirs(folder, exist_ok=True)
-    place, calls = Path(folder).absolute(), itertools.count()
-    name = str(getattr(f, "__name__", type(f).__name__))
+    name, calls = str(getattr(f, "__name__", type(f).__name__)), itertools.count()
+    stem = Path(folder).absolute() / re.sub(r"\W", "_", name)[:100]
+    previous: _Call | None = None
 
     @functools.wraps(f, updated=())
     def watched(*args: Any, **kwargs: Any) -> Any:
+        nonlocal previous
         arguments = staged.spared((args, kwargs))
+        before = jax.tree.leaves((args, kwargs)) if staged.is_plain else None
         outputs = f(*args, **kwargs)
-        call, leaves = next(calls), jax.tree.leaves(outputs)
+        updates = {} if before is None else updates_to(f, (args, kwargs), before)
+        call, leaves = _Call(next(calls), arguments, list(updates)), jax.tree.leaves(outputs)
         staged.require_concrete(leaves)
-        if not _has_nan(leaves):
+        earlier, previous = previous, call if when else None
+        which = f"call {call.number} of {printable(name)}"
+        if _has_nan([*leaves, *updates.values()]):
+            error: WatchError = NaNError(f"{which} {_named(outputs, updates)}")
+        elif when and when(outputs):
+            error = WatchError(f"{which} meets the condition")
+        else:
             return outputs
-        error = NaNError(f"call {call} of {printable(name)} returned a NaN in {_named(outputs)}")
-        error.call, error.arguments = call, arguments
-        stem = re.sub(r"\W", "_", name)[:100]
-        error._details = "\n".join(_look_into(error, staged, outputs, place, f"{stem}.{call}"))
+        error.call, error.arguments = call.number, arguments
+        everything = {"result": outputs, "updated": updates} if updates else outputs
+        error._details = "\n".join(_look_into(error, f, call, earlier, everything, stem))
         raise error
 
     return watched
@@ -106,19 +137,26 @@ def _nan_test() -> Any:
     return jax.jit(any_nan)
 
 
-def _named(outputs: Any) -> str:
+def _named(outputs: Any, updates: dict[str, Any]) -> str:
     import jax
 
-    bad = [path for path, leaf in jax.tree.leaves_with_path(outputs) if _has_nan([leaf])]
-    more = f" and {len(bad) - 1} more" if bad[1:] else ""
-    return f"result{printable(jax.tree_util.keystr(bad[0]))}{more}"
+    returned = (path for path, leaf in jax.tree.leaves_with_path(outputs) if _has_nan([leaf]))
+    bad = [f"returned a NaN in result{jax.tree_util.keystr(path)}" for path in returned]
+    bad += [f"left a NaN in {path}" for path, leaf in updates.items() if _has_nan([leaf])]
+    return printable(bad[0]) + (f" and {len(bad) - 1} more" if bad[1:] else "")
 
 
-def _look_into(error: NaNError, staged: Staged, outputs: Any, folder: Path, stem: str) -> list[str]:
-    """Fills in the error, and gives its further lines. No failure here may hide the NaN."""
+def _look_into(
+    error: WatchError,
+    f: Callable[..., Any],
+    call: _Call,
+    earlier: _Call | None,
+    outputs: Any,
+    stem: Path,
+) -> list[str]:
+    """Fills in the error, and gives its further lines. No failure here may hide it."""
     try:
-        traced, data = staged.trace(error.arguments)
-        snapshot = error.snapshot = snapshot_of(traced.lower(), data)
+        snapshot = error.snapshot = _snapshot(f, call)
         record_result(snapshot, held(outputs))
     except Exception as failure:  # it is the user's code that is traced
         error.__cause__ = failure
@@ -127,13 +165,30 @@ def _look_into(error: NaNError, staged: Staged, outputs: Any, folder: Path, stem
                 "The call could not be captured, so only the error's `arguments` holds it. Give "
                 "`watch` a function that `jax.jit` can trace."
             ]
-    path = unused_name(folder / stem, ".snapshot.pb")
     try:
-        save(snapshot, path)
-        error.path, saved = path, f"The call is saved as {path}"
+        error.path = _saved(snapshot, stem, call)
+        lines = [f"The call is saved as {error.path}"]
     except HloError as failure:
-        saved = f"The call is only in the error's `snapshot`, as saving failed: {failure.message}"
-    return [_cause(error, snapshot), saved]
+        lines = [f"The call is only in the error's `snapshot`, as saving failed: {failure.message}"]
+    try:
+        if earlier:  # its result may have been donated since, so it has none
+            error.previous_path = _saved(_snapshot(f, earlier), stem, earlier)
+            lines.append(f"The call before is saved as {error.previous_path}")
+    except Exception as failure:
+        lines.append(f"The call before could not be saved: {getattr(failure, 'message', failure)}")
+    return [_cause(error, snapshot), *lines] if isinstance(error, NaNError) else lines
+
+
+def _snapshot(f: Callable[..., Any], call: _Call) -> Snapshot:
+    whole = returning_updates(f, call.updated) if call.updated else f
+    traced, data = Staged(whole, "watch").trace(call.arguments)
+    return snapshot_of(traced.lower(), data)
+
+
+def _saved(snapshot: Snapshot, stem: Path, call: _Call) -> Path:
+    path = unused_name(Path(f"{stem}.{call.number}"), ".snapshot.pb")
+    save(snapshot, path)
+    return path
 
 
 def _cause(error: NaNError, snapshot: Snapshot) -> str:

@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from hlokit.analysis.platforms import Platform, platform_named
 from hlokit.backends.interface import Backend, RunOptions
 from hlokit.custom_calls.functions import supplied_targets
 from hlokit.errors import HloError
+from hlokit.ir.element_type import ElementType
 from hlokit.ir.module import Module
 from hlokit.ir.value import Array, Value, shape_of
 from hlokit.replay.comparison import (
@@ -38,6 +39,7 @@ from hlokit.replay.timing import TimedRun, replay
 from hlokit.replay.unwritten import UnwrittenMemory
 
 SELF = "a backend was compared with itself"
+CHAOS = "rounding leaves it no right digit"
 _FINE = 1e-6  # a step under this is f32's or f64's
 _SEEDS = 12  # so that few elements, even of coin flips, come out the same with all
 _NEARLY_ALL = 0.75  # of a result that is all noise, some elements look right by luck
@@ -55,6 +57,7 @@ class Rounding:
     `hardware` is how either side rounded its products, as `emulate_products` takes it. `plain` is
     the builtin engine's run, if the caller has it. `is_unwritten` says that a result is known to
     depend on memory that a kernel never wrote, so that even equal elements may prove nothing.
+    `narrowed` is as `Shaker` takes it.
     """
 
     def __init__(
@@ -65,10 +68,11 @@ class Rounding:
         hardware: str | None = None,
         plain: TimedRun | None = None,
         is_unwritten: bool = False,
+        narrowed: Container[ElementType] = (),
     ) -> None:
         self._module, self._inputs, self._hardware = module, inputs, hardware
         self._options = dataclasses.replace(options, observer=None, outfeed=None, on_finding=None)
-        self._plain, self._is_unwritten = plain, is_unwritten
+        self._plain, self._is_unwritten, self._narrowed = plain, is_unwritten, narrowed
 
     def compare(
         self,
@@ -163,7 +167,7 @@ class Rounding:
             else:
                 judged[at] = _explained(judged[at], judged[at].unjudged + spread.unjudged())
         if spreads and _is_lost(judged) and all(each.is_scattered() for each in spreads.values()):
-            return Comparison(tuple(judged), unchecked="rounding leaves it no right digit")
+            return Comparison(tuple(judged), unchecked=CHAOS)
         return Comparison(tuple(judged))
 
     def _explain(self, spreads: dict[int, Spread], size: int) -> None:
@@ -195,7 +199,9 @@ class Rounding:
         """Each with how much louder than usual its errors were."""
         supplied = supplied_targets(self._options.custom_calls)
         copy = settled_copy(self._module, self._options)
-        shaker = Shaker(copy, supplied, self._hardware, only_sums=only_sums)
+        shaker = Shaker(
+            copy, supplied, self._hardware, only_sums=only_sums, narrowed=self._narrowed
+        )
         if only_sums and not shaker.rounds:
             return
         for number in range(_MOST_RUNS):

@@ -34,6 +34,7 @@ LOUDNESS = 3  # times the errors of real rounding, so that few runs find the ele
 _F32, _F64 = ElementType.F32, ElementType.F64
 _ARITHMETIC = ("add", "subtract", "multiply", "divide", "fma")
 _APPROXIMATED = 2  # steps by which a backend's `tanh`, `exp` and the like may be off
+_ROUND_BITS = 3  # a number that fits in so few was not rounded, but written so
 _BIAS = 0.3  # the share of the error of a sum or an approximation that may point one way
 
 
@@ -52,10 +53,18 @@ class Shaker:
     """Edits `module`. Products also round their operands as `hardware` does.
 
     With `only_sums` elementwise work is left alone, which is faster and understates the errors.
+    Arguments and constants of the `narrowed` types are taken to be rounded from finer ones.
+    `successors` has what gives the value of each instruction that was replaced.
     """
 
     def __init__(
-        self, module: Module, supplied: Container[str], hardware: str | None, *, only_sums: bool
+        self,
+        module: Module,
+        supplied: Container[str],
+        hardware: str | None,
+        *,
+        only_sums: bool,
+        narrowed: Container[ElementType] = (),
     ) -> None:
         self.module, self._only_sums = module, only_sums
         self._seeds: list[Instruction] = []
@@ -64,10 +73,16 @@ class Shaker:
         self._deliberate = {e for e in module.instructions() if e.opcode == "reduce-precision"}
         if hardware:
             emulate_products(module, hardware, supplied)
-        custom_call_expander(
-            module, lambda call: not (target_of(call).annotation or supplied_as(call, supplied))
-        )
+        open_custom_calls(module, supplied)
+        self._loosened: set[Instruction] = set()
+        for each in list(_on_whole_arrays(module)) if narrowed and not only_sums else ():
+            is_source = each.opcode == "constant" or (
+                each.opcode == "parameter" and each.parent is module.entry
+            )
+            if is_source and each.shape.element_type in narrowed:
+                self._loosen(each)
         self._shaken = set(_on_whole_arrays(module))
+        self.successors: dict[Instruction, Instruction] = {}
         self.rounds = rewrite(module, self._rule, control_edges=True)
 
     def reseed(self, seed: int, louder: float = 1) -> None:
@@ -82,6 +97,21 @@ class Shaker:
     def _rule(self, old: Instruction) -> Instruction | None:
         if old not in self._shaken:
             return None
+        if (new := self._shaken_form(old)) is not None:
+            self.successors[old] = new
+        return new
+
+    def _loosen(self, source: Instruction) -> None:
+        """Gives the users of an argument or a constant a copy of it, which can be shaken."""
+        copy = source._owner().add(make(source, "copy", source.shape, source))
+        source.replace_all_uses_with(copy)
+        self._loosened.add(copy)
+
+    def _shaken_form(self, old: Instruction) -> Instruction | None:
+        if old in self._loosened:
+            stored = old.shape.element_type
+            error = _Error(stored, stored.step / 2, "held", held_in=_ROUND_BITS)
+            return self._with_error(old.operands[0], error, old.shape)
         if not old.op.elementwise:
             return self._mixing(old) if _mixes(old) else None
         if self._only_sums and not (old.opcode == "reduce-precision" and self._hides(old)):
@@ -252,6 +282,13 @@ class Shaker:
             if each.parent is None:
                 self.module.add_computation(each)
         return body
+
+
+def open_custom_calls(module: Module, supplied: Container[str]) -> None:
+    """Writes out those that are defined in plain HLO, so that their rounding shows."""
+    custom_call_expander(
+        module, lambda call: not (target_of(call).annotation or supplied_as(call, supplied))
+    )
 
 
 def _on_whole_arrays(module: Module) -> Iterator[Instruction]:

@@ -98,7 +98,7 @@ class Carrier:
             return [arrays[each * width : (each + 1) * width] for each in range(count)]
 
         def compute(given: list[Array]) -> Array:
-            function = self._exact.on_devices(instruction, self._replicas, partitions)
+            function = self._exact.on_devices([instruction], self._replicas, partitions)
             return arrays_of(function(by_device(given))[device])[at]
 
         if instruction.op.collective:  # the others' numbers are gone, and only their NaNs matter

@@ -138,3 +138,29 @@ def test_jax_programs_after_partitioning(records):
         for result, expected in zip(results, record["device_results"], strict=True):
             assert_close(result, expected)
         assert_close(hlokit.join_results(module, results), record["results"])
+
+
+@pytest.mark.parametrize("spelling", ["gspmd", "shardy"])
+def test_precision_follows_each_device(records, spelling):
+    for name, record in records.items():
+        module, arguments = hlokit.parse(record[spelling]), record["arguments"]
+        if name == "nested":
+            with pytest.raises(hlokit.HloError, match="inside another"):
+                hlokit.debug.precision(module, *arguments)
+            continue
+        report = hlokit.debug.precision(module, *arguments, by="instruction")
+        # A shadow from the wrong device would be off by its whole size.
+        worst = max((each.error_out for each in report.scopes), default=0)
+        assert worst < (1e-2 if name == "collectives" else 1e-4), name
+        assert worst >= max(each.error for each in report.outputs) / 4, name
+
+
+def test_a_changed_argument_is_found_across_partitioning(records):
+    for name, record in records.items():
+        first, *others = record["arguments"]
+        whole = hlokit.Snapshot(hlokit.parse(record["shardy"]), (first + 1, *others))
+        parts = hlokit.Snapshot(
+            hlokit.from_proto(record["proto"]), device_arguments=record["device_arguments"]
+        )
+        assert hlokit.debug.diverge(whole, parts).first, name
+        assert hlokit.debug.diverge(whole, parts.module).first is None, name

@@ -1,0 +1,1 @@
+"""The sizes of what each layer gives, and how they change."""

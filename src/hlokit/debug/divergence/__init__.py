@@ -1,0 +1,1 @@
+"""Where two programs part, found by matching their values."""
