@@ -77,6 +77,20 @@ def test_an_update_that_xla_repeats_in_its_reader():
     check(repeated_update, "copy-in-loop", "(x + whole", "repeats the update")
 
 
+def branching(mended):
+    def step(at, x):
+        if mended:
+            spot, value = lax.cond(x[at] > 0, lambda: (at, 1.0), lambda: (at + 1, x[at]))
+            return x.at[spot].set(value)
+        return lax.cond(x[at] > 0, lambda: x.at[at].set(1), lambda: x.at[at + 1].set(x[at]))
+
+    return lowered(lambda x: lax.fori_loop(0, 100, step, x), shaped(100_000), donated=0)
+
+
+def test_branches_that_give_the_whole_array():
+    check(branching, "copy-in-loop", "return lax.cond", "only the part that changes")
+
+
 def swap(mended):
     def leap(_, state):
         return state[1], jnp.sin(state[1]) - state[0]
@@ -182,6 +196,11 @@ def relayout(mended):
 def test_a_full_rematerialization():
     specs = "from P('a', None, 'b') to P(None, ('b', 'a'), None)"
     check(relayout, "resharding", '("b", "a")', specs, "one mesh axis at a time", chip="cpu")
+
+
+def test_both_shardings_where_only_the_optimized_module_is_at_hand():
+    (finding,) = lint(hlokit.compile_for(relayout(False), "cpu")).findings
+    assert "from P('a', None, 'b') to P(None, ('b', 'a'), None)" in finding.message
 
 
 def sharded_stack(mended):

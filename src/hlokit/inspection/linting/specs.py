@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
-from hlokit.analysis.costs import taken_out
+import numpy as np
+
+from hlokit.analysis.costs import results, taken_out
 from hlokit.analysis.place import Place
+from hlokit.analysis.producers import beside, maker
 from hlokit.analysis.scopes import op_name
 from hlokit.analysis.sharding.counts import device_counts
 from hlokit.analysis.sharding.groups import device_lists
 from hlokit.analysis.sharding.mesh_axes import named_meshes, size_of, splitting
 from hlokit.analysis.sharding.shards import ShardGrid
 from hlokit.errors import HloError
-from hlokit.inspection.linting.subject import Subject
+from hlokit.inspection.linting.subject import Stage, Subject
 from hlokit.ir.instruction import Instruction
+from hlokit.ir.sharding import Sharding
+from hlokit.passes.evaluation import evaluate
 
+_DEEPEST = 10
 _Parts = Mapping[int, int]  # for each device, which part of one dimension it holds
 
 
@@ -29,21 +36,33 @@ class Specs:
         self._meshes = [e for each in stated for e in each if size_of(e) == self._devices]
 
     def around(
-        self, place: Place, gathers: Sequence[Instruction], cut: Instruction | None
+        self, place: Place, gathers: Sequence[Instruction], cut: Place | None
     ) -> tuple[str, str, Place | None]:
         """The sharding before the gathers, that after the slice, and the constraint that asks."""
         whole = taken_out(gathers[-1]).dimensions
         before = [self._gathered_along(gathers, axis) for axis in range(len(whole))]
         if cut is None:
             return self._spelled(before), "", None
-        if found := self._constraint(place, whole, cut.shape.dimensions):
+        shard = cut.instruction.shape.dimensions
+        if found := self._constraint(place, whole, shard):
             asked, after = found
             if len(after) == len(whole):  # what no device gathers or cuts stays as it was split
-                sizes = zip(before, after, whole, cut.shape.dimensions)
+                sizes = zip(before, after, whole, shard)
                 before = [old or (new if a == b else {}) for old, new, a, b in sizes]
             return self._spelled(before), self._spelled(after), asked
-        counts = [a // b for a, b in zip(cut.operands[0].shape.dimensions, cut.shape.dimensions)]
-        return self._spelled(before), _spec(map(self._axis_of_size, counts)), None
+        taken = (self._taken_along(cut, axis) for axis in range(len(shard)))
+        return self._spelled(before), _spec(taken), None
+
+    def _taken_along(self, cut: Place, axis: int) -> str:
+        whole, *starts = cut.instruction.operands
+        size, partitions = cut.instruction.shape.dimensions[axis], self._counts[1]
+        if size == whole.shape.dimensions[axis]:
+            return "None"
+        try:
+            start, devices = beside(cut, starts[axis]), range(self._devices)
+            return self._axes({e: _value(start, e % partitions).item() // size for e in devices})
+        except HloError:  # as where the dump left out the table of offsets
+            return f"<{whole.shape.dimensions[axis] // size} ways>"
 
     def _gathered_along(self, gathers: Sequence[Instruction], axis: int) -> _Parts:
         """A later gather joins larger parts."""
@@ -63,18 +82,16 @@ class Specs:
         if not (written := self._written):
             return None
         found = []
-        for visit, each in written.visited("custom-call"):
-            if not (each["sharding"] and each.shape.is_array and each.operands):
-                continue
+        for place, sharding in _requests(written):
+            value = place.instruction
             with contextlib.suppress(HloError):
-                grid = ShardGrid.of(each["sharding"], each.shape.rank, self._devices)
-                own = grid.shard_dimensions(each.shape.dimensions)
-                if _long(own) == _long(shard) and each.shape.size >= math.prod(whole):
-                    place = visit.place(each)
-                    near = place, visit.place(each.operands[0])
-                    is_near = any(e.source == gather.source for e in near)
-                    is_named = op_name(each.operands[0]) == op_name(gather.instruction)
-                    found.append(((is_near, is_named), place if place.source else near[1], grid))
+                grid = ShardGrid.of(sharding, value.shape.rank, self._devices)
+                own = grid.shard_dimensions(value.shape.dimensions)
+                if _long(own) == _long(shard) and value.shape.size >= math.prod(whole):
+                    made = maker(place)
+                    is_near = gather.source in (place.source, made.source)
+                    is_named = op_name(made.instruction) == op_name(gather.instruction)
+                    found.append(((is_near, is_named), place if place.source else made, grid))
         if not found:
             return None
         _, place, grid = max(found, key=lambda each: each[0])
@@ -90,9 +107,28 @@ class Specs:
         axes = next(filter(None, (splitting(mesh, parts) for mesh in self._meshes)), None)
         return repr(axes if axes[1:] else axes[0]) if axes else f"<{count} ways>"
 
-    def _axis_of_size(self, count: int) -> str:
-        names = {name for mesh in self._meshes for name, size in mesh.axes if size == count}
-        return "None" if count < 2 else repr(*names) if len(names) == 1 else f"<{count} ways>"
+
+def _requests(written: Stage) -> Iterator[tuple[Place, Sharding]]:
+    """The constraints, and then the results, that have a sharding."""
+    for visit, each in written.visited("custom-call"):
+        if each["sharding"] and each.shape.is_array and each.operands:
+            yield visit.place(each), each["sharding"]
+    entry = written.module.entry
+    if stated := entry.root["sharding"]:
+        pairs = zip(results(entry), stated.elements or (stated,))
+        yield from ((Place(each), sharding) for each, sharding in pairs if each.shape.is_array)
+
+
+def _value(place: Place, partition: int, depth: int = 0) -> Any:
+    """Of the short formula by which a device finds where its slice starts."""
+    made = maker(place)
+    at = made.instruction
+    if at.opcode == "partition-id":
+        return np.asarray(partition, np.uint32)
+    if at.opcode == "parameter" or depth > _DEEPEST or not at.shape.is_array:
+        raise HloError("the start of the slice is not known")
+    given = [_value(beside(made, each), partition, depth + 1) for each in at.operands]
+    return np.reshape(evaluate(at, given), place.instruction.shape.dimensions)
 
 
 def _long(sizes: Sequence[int]) -> list[int]:

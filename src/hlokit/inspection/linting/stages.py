@@ -13,6 +13,7 @@ from hlokit.errors import HloError, HloWarning, shorten
 from hlokit.formats.loading import unoptimized_twin
 from hlokit.formats.sources import Source, as_module
 from hlokit.inspection.linting.subject import Stage, Subject
+from hlokit.ir.devices import Mesh
 from hlokit.ir.module import Module
 from hlokit.ir.symbolic import require_sizes
 
@@ -28,6 +29,8 @@ def subject_of(source: Source, target: str | None) -> tuple[Subject, str]:
     optimized, reason = None, ""
     if module["is_scheduled"]:
         written, optimized = unoptimized_twin(module), module
+    if _is_jaxs(source, "Compiled"):
+        note_meshes(module, _meshes(source))
     complaint = optimized and target and _mismatch(optimized, chip)
     if written and (complaint or not optimized):
         try:
@@ -67,6 +70,15 @@ def _compiled(source: Any, module: Module, target: str | None) -> Module:
 def _is_jaxs(source: object, *stages: str) -> bool:
     jax = sys.modules.get("jax")
     return jax is not None and isinstance(source, tuple(getattr(jax.stages, e) for e in stages))
+
+
+def _meshes(compiled: Any) -> list[Mesh]:
+    """XLA has dropped their names. Its devices count up in the order of the mesh."""
+    shardings = sys.modules["jax"].tree.leaves(
+        (compiled.input_shardings, compiled.output_shardings)
+    )
+    stated = (each.mesh.shape_tuple for each in shardings if hasattr(each, "mesh"))
+    return [Mesh(tuple((str(name), n) for name, n in axes)) for axes in dict.fromkeys(stated)]
 
 
 def _donated(source: Any, module: Module) -> frozenset[int]:

@@ -9,7 +9,14 @@ from hlokit.analysis.costs import beneath_bitcasts, data_bytes, results
 from hlokit.analysis.memory.in_place import must_overwrite
 from hlokit.analysis.place import Place
 from hlokit.analysis.producers import beside, inside
-from hlokit.inspection.linting.copies import is_plain_copy, readers, reading, space_of, with_line
+from hlokit.inspection.linting.copies import (
+    first_reader,
+    is_plain_copy,
+    readers,
+    reading,
+    space_of,
+    with_line,
+)
 from hlokit.inspection.linting.findings import Waste
 from hlokit.inspection.linting.subject import Subject, array_of, loop_around, where
 from hlokit.ir.computation import Computation
@@ -52,8 +59,8 @@ def _cause(place: Place, loop: Instruction) -> _Cause:
     at_loop = Place(loop, place.path[:depth])
     return (
         _swap(at_loop, original, versions)
+        or _branch(place, depth, [*original.operands, *(_given_to(user) for user, _ in uses)])
         or _late_read(place, uses)
-        or _branch(place, depth)
         or _not_in_place(place, at_loop, original)
         or _Cause(
             at_loop,
@@ -87,13 +94,18 @@ def _swap(loop: Place, original: Instruction, versions: list[Instruction]) -> _C
     return None
 
 
+def _given_to(user: Instruction) -> Instruction:
+    """A tuple stands for the loop or the conditional that takes it."""
+    return user.users[0] if user.opcode == "tuple" and user.users else user
+
+
 def _late_read(place: Place, uses: list[tuple[Instruction, Instruction]]) -> _Cause | None:
     """An update is made in place only if all other readers must come before it."""
     for update, given in uses:
-        if update.opcode == "tuple":  # as the state of an inner loop
-            update = next((each for each in update.users if each.opcode == "while"), update)
+        update = _given_to(update)
+        is_loop = update.opcode in ("while", "call")  # XLA:CPU wraps a small loop in a call
         overwritten = (each for each, _ in must_overwrite(update).values())
-        if update.opcode != "while" and given not in overwritten:
+        if not is_loop and given not in overwritten:
             continue
         earlier = set(post_order([update], lambda each: each.operands))
         writes = reading(beside(place, update), given)
@@ -101,7 +113,7 @@ def _late_read(place: Place, uses: list[tuple[Instruction, Instruction]]) -> _Ca
             if reader not in earlier and reader.opcode != "tuple":
                 reads = reading(beside(place, reader), name)
                 return _both_kept(reads, writes, with_line(beside(place, reader)))
-        if update.opcode == "while" or any(each.opcode == "tuple" for each, _ in uses):
+        if is_loop or any(each.opcode == "tuple" for each, _ in uses):
             cause = f"{where(writes)} changes the array, and the loop also keeps its old value"
             return _Cause(writes, cause, "carry only the changed array, or only what changes")
     return None
@@ -109,10 +121,8 @@ def _late_read(place: Place, uses: list[tuple[Instruction, Instruction]]) -> _Ca
 
 def _both_kept(reads: Place, writes: Place, reader: Place) -> _Cause:
     if reads.instruction.op.updates and reads.source == writes.source:
-        cause = (
-            f"XLA repeats the update of {where(writes)} inside {where(reader)}, which so reads "
-            "the old array"
-        )
+        reader = (reader.source == writes.source and first_reader(reader)) or reader
+        cause = f"XLA repeats the update of {where(writes)} on the old array, for {where(reader)}"
         return _Cause(reader, cause, "read before the update, and let the update depend on that")
     cause = (
         f"{where(reads)} reads the old array and need not come before the update at "
@@ -122,10 +132,9 @@ def _both_kept(reads: Place, writes: Place, reader: Place) -> _Cause:
     return _Cause(reads, cause, advice)
 
 
-def _branch(place: Place, depth: int) -> _Cause | None:
+def _branch(place: Place, depth: int, near: list[Instruction]) -> _Cause | None:
     """The copy may be in a branch, or beside the conditional."""
     inner = [(e.caller, at) for at, e in enumerate(place.path) if at > depth]
-    near = [second for user in place.instruction.users for second in (user, *user.users)]
     for each, at in [*inner, *((each, len(place.path)) for each in near)]:
         if each.opcode == "conditional":
             blamed = Place(each, place.path[:at])
@@ -136,7 +145,7 @@ def _branch(place: Place, depth: int) -> _Cause | None:
 
 
 def _not_in_place(place: Place, loop: Place, original: Instruction) -> _Cause | None:
-    if _slot(original) is None:
+    if not original.op.free:
         blamed = beside(place, original)
     elif found := [use for use in readers(place.instruction) if use[0].opcode != "tuple"]:
         blamed = beside(place, found[0][0])

@@ -115,7 +115,7 @@ def _wastes(
 ) -> Iterator[Waste]:
     place, whole = visit.place(gathers[0]), taken_out(gathers[-1]).plain
     if _is_own_part(cut):
-        before, after, asked = specs.around(place, gathers, cut.instruction)
+        before, after, asked = specs.around(place, gathers, cut)
         blamed = asked or cut
         message = f"{whole} is gathered whole and sliced again, to go from {before} to {after}"
         cause = (
