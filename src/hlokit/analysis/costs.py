@@ -67,6 +67,15 @@ def results(computation: Computation) -> tuple[Instruction, ...]:
     return root.operands if root.opcode == "tuple" else (root,)
 
 
+def parts_of(step: Instruction) -> list[Instruction]:
+    """The step itself, or what is in its fusion, which may hold further fusions."""
+    parts = [step]
+    for each in parts:
+        if each.opcode == "fusion" and "calls" in each._attributes:
+            parts.extend(each["calls"]._instructions)
+    return [each for each in parts if each.opcode != "fusion"]
+
+
 def beneath_bitcasts(instruction: Instruction) -> Instruction:
     while instruction.opcode == "bitcast":
         instruction = instruction.operands[0]

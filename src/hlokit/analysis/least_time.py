@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from hlokit.analysis.chips import Chip
 from hlokit.analysis.cost_model import CostModel
-from hlokit.analysis.costs import bytes_moved, data_bytes, only_marks, unpadded_size
+from hlokit.analysis.costs import bytes_moved, data_bytes, only_marks, parts_of, unpadded_size
 from hlokit.analysis.dataflow import leaves_of
 from hlokit.analysis.executions import Executions
 from hlokit.analysis.producers import producers
@@ -198,15 +198,6 @@ class LeastTime:
                             read[source.instruction] += visit.weight * size
         total = sum(min(count, data_bytes(each)) for each, count in read.items())
         return max(total / self._devices - self.chip.cache, 0) / self.chip.bandwidth
-
-
-def parts_of(step: Instruction) -> list[Instruction]:
-    """The step itself, or what is in its fusion, which may hold further fusions."""
-    parts = [step]
-    for each in parts:
-        if each.opcode == "fusion" and "calls" in each._attributes:
-            parts.extend(each["calls"]._instructions)
-    return [each for each in parts if each.opcode != "fusion"]
 
 
 def _in_main_memory(*instructions: Instruction) -> int:

@@ -102,3 +102,20 @@ def test_the_command_exits_with_1_where_it_finds_something():
     assert first["places"][0]["source"] == first["source"] == "large_programs.py:96"
     assert second["cost"]["seconds"] == pytest.approx(second["cost"]["bytes"] / 820e9)
     assert hlo("lint", PARTICLES, "--ignore", "padding", "--ignore", "layout-copy").exit_code == 0
+
+
+def test_a_gathered_axis_is_followed_to_where_a_gpu_moves_it_back():
+    gathering = "dimensions={0}, channel_id=1, replica_groups={{0,1}}, use_global_device_ids=true"
+    text = f"""{OPTIMIZED}, frontend_attributes={{hlokit.meshes="mesh<[\\"a\\"=2]>"}}
+    ENTRY e {{
+      x = f32[32,64] parameter(0)
+      whole = f32[64,64] all-gather(x), {gathering}
+      back = f32[64,64]{{0,1}} bitcast(whole)
+      device = u32[] partition-id()
+      rows = u32[] constant(32)
+      start = u32[] multiply(device, rows)
+      zero = u32[] constant(0)
+      ROOT own = f32[32,64] dynamic-slice(back, start, zero), dynamic_slice_sizes={{32,64}}
+    }}"""
+    (finding,) = lint(hlokit.parse(text)).findings
+    assert "from P(None, 'a') to P('a', None)" in finding.message

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hlokit.analysis.least_time import parts_of
+from hlokit.analysis.costs import parts_of
 from hlokit.analysis.place import Place
 from hlokit.analysis.producers import beside, inside
 from hlokit.analysis.source_lines import own_line

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hlokit.analysis.costs import results, taken_out
+from hlokit.analysis.costs import results
 from hlokit.analysis.place import Place
 from hlokit.analysis.producers import beside, maker
 from hlokit.analysis.scopes import op_name
@@ -18,6 +18,7 @@ from hlokit.analysis.sharding.groups import device_lists
 from hlokit.analysis.sharding.mesh_axes import named_meshes, size_of, splitting
 from hlokit.analysis.sharding.shards import ShardGrid
 from hlokit.errors import HloError
+from hlokit.inspection.linting.gathers import axis_at_end, is_gather
 from hlokit.inspection.linting.subject import Stage, Subject
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.sharding import Sharding
@@ -35,23 +36,30 @@ class Specs:
         stated = (named_meshes(each.module) for each in (subject.latest, subject.earliest))
         self._meshes = [e for each in stated for e in each if size_of(e) == self._devices]
 
+    def before(self, way: Sequence[Instruction]) -> str:
+        """`way` leads from the first gather to the operand of the slice."""
+        return self._spelled(self._gathered(way))
+
     def around(
-        self, place: Place, gathers: Sequence[Instruction], cut: Place | None
+        self, place: Place, way: Sequence[Instruction], cut: Place
     ) -> tuple[str, str, Place | None]:
         """The sharding before the gathers, that after the slice, and the constraint that asks."""
-        whole = taken_out(gathers[-1]).dimensions
-        before = [self._gathered_along(gathers, axis) for axis in range(len(whole))]
-        if cut is None:
-            return self._spelled(before), "", None
-        shard = cut.instruction.shape.dimensions
-        if found := self._constraint(place, whole, shard):
-            asked, after = found
-            if len(after) == len(whole):  # what no device gathers or cuts stays as it was split
-                sizes = zip(before, after, whole, shard)
-                before = [old or (new if a == b else {}) for old, new, a, b in sizes]
-            return self._spelled(before), self._spelled(after), asked
-        taken = (self._taken_along(cut, axis) for axis in range(len(shard)))
-        return self._spelled(before), _spec(taken), None
+        whole, shard = way[-1].shape.dimensions, cut.instruction.shape.dimensions
+        gathered = self._gathered(way)
+        if not (found := self._constraint(place, whole, shard)):
+            taken = (self._taken_along(cut, axis) for axis in range(len(shard)))
+            return self._spelled(gathered), _spec(taken), None
+        asked, grid = found
+        indices = [grid.shard_index(device) for device in range(self._devices)]
+        after = [dict(enumerate(each)) for each in zip(*indices)]
+        before, left = [], list(range(len(shard)))
+        # XLA may hold the axes in another order. What it neither gathers nor cuts stays split.
+        for size, parts in zip(grid.shard_dimensions(asked.instruction.shape.dimensions), after):
+            if (axis := next((at for at in left if shard[at] == size), None)) is not None:
+                left.remove(axis)
+            is_kept = axis is None or (whole[axis] == size and not gathered[axis])
+            before.append(parts if is_kept or axis is None else gathered[axis])
+        return self._spelled(before), self._spelled(after), asked
 
     def _taken_along(self, cut: Place, axis: int) -> str:
         whole, *starts = cut.instruction.operands
@@ -64,20 +72,20 @@ class Specs:
         except HloError:  # as where the dump left out the table of offsets
             return f"<{whole.shape.dimensions[axis] // size} ways>"
 
-    def _gathered_along(self, gathers: Sequence[Instruction], axis: int) -> _Parts:
-        """A later gather joins larger parts."""
-        parts: dict[int, int] = {}
-        stride = 1
-        for each in (each for each in gathers if each["dimensions"][0] == axis):
-            groups = device_lists(each, each["replica_groups"].groups, *self._counts)
-            for group in groups:
-                parts |= {e: parts.get(e, 0) + stride * rank for rank, e in enumerate(group)}
-            stride *= len(groups[0])
+    def _gathered(self, way: Sequence[Instruction]) -> Sequence[_Parts]:
+        """For each axis at the end of the way. A later gather joins larger parts."""
+        parts: list[dict[int, int]] = [{} for _ in way[-1].shape.dimensions]
+        for at, each in enumerate(way):
+            if is_gather(each):
+                split = parts[axis_at_end(way[at:])]
+                stride = len(set(split.values())) or 1
+                for group in device_lists(each, each["replica_groups"].groups, *self._counts):
+                    split |= {e: split.get(e, 0) + stride * rank for rank, e in enumerate(group)}
         return parts
 
     def _constraint(
         self, gather: Place, whole: Sequence[int], shard: Sequence[int]
-    ) -> tuple[Place, list[_Parts]] | None:
+    ) -> tuple[Place, ShardGrid] | None:
         """XLA names the gather after whatever lay near, so the shard's size must find it."""
         if not (written := self._written):
             return None
@@ -94,9 +102,7 @@ class Specs:
                     found.append(((is_near, is_named), place if place.source else made, grid))
         if not found:
             return None
-        _, place, grid = max(found, key=lambda each: each[0])
-        indices = [grid.shard_index(device) for device in range(self._devices)]
-        return place, [dict(enumerate(each)) for each in zip(*indices)]
+        return max(found, key=lambda each: each[0])[1:]
 
     def _spelled(self, dimensions: Sequence[_Parts]) -> str:
         return _spec(map(self._axes, dimensions))

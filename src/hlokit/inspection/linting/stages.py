@@ -39,7 +39,7 @@ def subject_of(source: Source, target: str | None) -> tuple[Subject, str]:
             reason = shorten(error.message.partition("\n")[0], 300)
     if complaint:
         warnings.warn(HloWarning(complaint, file=module.source.file), stacklevel=3)
-    before, after = (each and Stage(each, chip) for each in (written, optimized))
+    before, after = (Stage(each, chip) if each else None for each in (written, optimized))
     return Subject(before, after, _donated(source, module)), "" if optimized else reason
 
 

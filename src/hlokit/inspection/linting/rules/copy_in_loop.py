@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hlokit.analysis.costs import beneath_bitcasts, data_bytes, results
+from hlokit.analysis.costs import beneath_bitcasts, data_bytes, parts_of, results
 from hlokit.analysis.memory.in_place import must_overwrite
 from hlokit.analysis.place import Place
 from hlokit.analysis.producers import beside, inside
 from hlokit.inspection.linting.copies import (
-    first_reader,
     is_plain_copy,
     readers,
     reading,
@@ -22,6 +21,7 @@ from hlokit.inspection.linting.subject import Subject, array_of, loop_around, wh
 from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
+from hlokit.ir.shape import Shape
 
 _SMALLEST = 16 << 10  # bytes: a smaller copy costs less than starting it
 _UNROLL = "pass unroll=2 to the loop, so that two buffers take turns"
@@ -112,16 +112,16 @@ def _late_read(place: Place, uses: list[tuple[Instruction, Instruction]]) -> _Ca
         for reader, name in uses:
             if reader not in earlier and reader.opcode != "tuple":
                 reads = reading(beside(place, reader), name)
-                return _both_kept(reads, writes, with_line(beside(place, reader)))
+                return _both_kept(reads, writes, with_line(beside(place, reader)), given.shape)
         if is_loop or any(each.opcode == "tuple" for each, _ in uses):
             cause = f"{where(writes)} changes the array, and the loop also keeps its old value"
             return _Cause(writes, cause, "carry only the changed array, or only what changes")
     return None
 
 
-def _both_kept(reads: Place, writes: Place, reader: Place) -> _Cause:
-    if reads.instruction.op.updates and reads.source == writes.source:
-        reader = (reader.source == writes.source and first_reader(reader)) or reader
+def _both_kept(reads: Place, writes: Place, reader: Place, array: Shape) -> _Cause:
+    is_repeated = any(e.op.updates and e.shape is array for e in parts_of(reader.instruction))
+    if is_repeated and reads.source == writes.source:
         cause = f"XLA repeats the update of {where(writes)} on the old array, for {where(reader)}"
         return _Cause(reader, cause, "read before the update, and let the update depend on that")
     cause = (

@@ -48,12 +48,7 @@ def find(subject: Subject) -> Iterator[Waste]:
 
 
 def _cost(stage: Stage, size: int) -> LintCost:
-    """Before optimization the peak is not known, but it holds at least all that goes in and out."""
-    entry = stage.module.entry
-    whole = (
-        stage.peak if stage.module["is_scheduled"] else data_bytes(*entry.parameters, entry.root)
-    )
-    return LintCost("memory", size / (whole or 1), size // stage.devices)
+    return LintCost("memory", size / (stage.peak or 1), size // stage.devices)
 
 
 def _changes(instruction: Instruction) -> tuple[Instruction, ...]:
@@ -95,7 +90,6 @@ def _kept(
 
 def _unused(stage: Stage, argument: Instruction, outputs: dict[tuple[int, ...], Shape]) -> Waste:
     root, cause, blamed = Place(stage.module.entry.root), "no result has its shape and type", None
-    # An argument that is only read may be donated with the rest of a tree, at no cost.
     for index, shape in outputs.items():
         if shape.rank == argument.shape.rank and unpadded_size(shape) >= 1024:
             way = list(producers(root, _changes, index))

@@ -11,6 +11,7 @@ from hlokit.analysis.producers import beside, inside, producers
 from hlokit.analysis.sharding.partitioning import is_whole
 from hlokit.analysis.visits import Visit
 from hlokit.inspection.linting.findings import LintCost, Waste
+from hlokit.inspection.linting.gathers import axis_at_end, is_gather
 from hlokit.inspection.linting.specs import Specs
 from hlokit.inspection.linting.subject import Stage, Subject, loop_around, where
 from hlokit.ir.calls import bindings
@@ -18,6 +19,7 @@ from hlokit.ir.instruction import Instruction
 
 _SMALLEST = 4096  # bytes
 _FURTHEST = 200  # instructions between a gather and its slices
+_CALLS = "fusion", "async-start", "call"
 _HANDING_ON = "bitcast", "reshape", "transpose", "copy", "copy-start", "get-tuple-element"
 
 
@@ -33,55 +35,52 @@ def find(subject: Subject) -> Iterator[Waste]:
     followed: set[Instruction] = set()
     for visit, gather in _in_order(stage):
         place = visit.place(gather)
-        if gather in followed or not (found := _follow(place)):
+        if gather in followed or not (slices := _follow(place)):
             continue
-        gathers, slices = found
-        whole = taken_out(gathers[-1])
+        cut, way = next(iter(slices.items()))
+        whole = way[-1].shape
         kept = sum(each.shape.size for each in {each.instruction for each in slices})
         if 2 * kept <= whole.size and whole.nbytes >= _SMALLEST:
-            followed.update(gathers[1:])
-            yield from _wastes(stage, specs(), visit, gathers, slices[0])
+            followed.update(way[1:])
+            yield from _wastes(stage, specs(), visit, way, cut)
 
 
 def _in_order(stage: Stage) -> list[tuple[Visit, Instruction]]:
     """A gather comes before the larger one that it feeds."""
     found = stage.visited("all-gather", "all-gather-start")
-    alone = [
-        (v, e) for v, e in found if v.runs and e in stage.model.exchanged and len(e.operands) == 1
-    ]
+    alone = [(v, e) for v, e in found if v.runs and e in stage.model.exchanged and is_gather(e)]
     return sorted(alone, key=lambda pair: taken_out(pair[1]).size)
 
 
-def _follow(gather: Place) -> tuple[list[Instruction], list[Place]] | None:
-    """The gathers that follow one another, and the slices. None if anything needs the whole."""
-    gathers, slices, reached = [gather.instruction], list[Place](), [gather]
+def _follow(gather: Place) -> dict[Place, list[Instruction]]:
+    """Its slices, each with the way to its operand. There are none if anything needs the whole."""
+    ways, slices, reached = {gather: [gather.instruction]}, {}, [gather]
     for place in reached:
         at = place.instruction
         if len(reached) > _FURTHEST:
-            return None
+            return {}
         onward = []
         if at is at._owner().root:
             caller = place.path[-1].caller if place.path else None
-            if not caller or caller.opcode not in ("fusion", "async-start", "call"):
-                return None
+            if not caller or caller.opcode not in _CALLS:
+                return {}
             onward.append(Place(caller, place.path[:-1]))
         for user in at.users:
             op, next_place = user.op, beside(place, user)
-            if op.opcode in ("fusion", "async-start", "call"):
+            if op.opcode in _CALLS:
                 onward += [inside(next_place, p) for p, given in bindings(user) if given is at]
             elif op.opcode in ("dynamic-slice", "slice") and user.operands[0] is at:
-                slices.append(next_place)
-            elif op.opcode in ("all-gather", "all-gather-start") and len(user.operands) == 1:
-                gathers.append(user)
-                onward.append(next_place)
+                slices[next_place] = ways[place]
             elif op.opcode == "tuple" and (inner := _in_loop(next_place, at)) is not None:
                 onward += inner
-            elif op.elementwise or op.ends or op.opcode in _HANDING_ON:
+            elif op.elementwise or op.ends or op.opcode in _HANDING_ON or is_gather(user):
                 onward.append(next_place)
             else:
-                return None
-        reached.extend(each for each in onward if each not in reached)
-    return (gathers, slices) if slices else None
+                return {}
+        for each in (each for each in onward if each not in ways):
+            ways[each] = [*ways[place], each.instruction]
+            reached.append(each)
+    return slices
 
 
 def _in_loop(state: Place, value: Instruction) -> list[Place] | None:
@@ -97,10 +96,10 @@ def _in_loop(state: Place, value: Instruction) -> list[Place] | None:
     return [inside(beside(state, users[0]), each) for each in found]
 
 
-def _cuts_across(cut: Instruction, gather: Instruction) -> bool:
-    """Whether it takes a part of the axis that was gathered."""
-    whole, axis = taken_out(gather).dimensions, gather["dimensions"][0]
-    return cut.operands[0].shape.dimensions == whole and cut.shape.dimensions[axis] < whole[axis]
+def _cuts_across(cut: Instruction, way: list[Instruction]) -> bool:
+    """Whether it takes a part of an axis that was gathered."""
+    axes = (axis_at_end(way[at:]) for at, each in enumerate(way) if is_gather(each))
+    return any(cut.shape.dimensions[axis] < way[-1].shape.dimensions[axis] for axis in axes)
 
 
 def _is_own_part(cut: Place) -> bool:
@@ -111,11 +110,11 @@ def _is_own_part(cut: Place) -> bool:
 
 
 def _wastes(
-    stage: Stage, specs: Specs, visit: Visit, gathers: list[Instruction], cut: Place
+    stage: Stage, specs: Specs, visit: Visit, way: list[Instruction], cut: Place
 ) -> Iterator[Waste]:
-    place, whole = visit.place(gathers[0]), taken_out(gathers[-1]).plain
+    place, whole = visit.place(way[0]), way[-1].shape.plain
     if _is_own_part(cut):
-        before, after, asked = specs.around(place, gathers, cut)
+        before, after, asked = specs.around(place, way, cut)
         blamed = asked or cut
         message = f"{whole} is gathered whole and sliced again, to go from {before} to {after}"
         cause = (
@@ -125,8 +124,8 @@ def _wastes(
         advice = (
             "keep one sharding, or move one mesh axis at a time with a constraint for each step"
         )
-    elif any(_cuts_across(cut.instruction, each) for each in gathers):
-        blamed, before = cut, specs.around(place, gathers, None)[0]
+    elif _cuts_across(cut.instruction, way):
+        blamed, before = cut, specs.before(way)
         often = f" {stage.each_iteration(visit)}" if loop_around(visit) else ""
         message = f"{whole} is gathered from {before}{often}, and then sliced"
         cause = f"{where(cut)} indexes an axis that is sharded"
@@ -137,7 +136,7 @@ def _wastes(
             return
     else:
         return
-    for each in gathers:
+    for each in filter(is_gather, way):
         size = bytes_exchanged(each)
         cost = stage.moving(visit, size, size / stage.model.speeds.bytes_exchanged)
         owner = stage.model.visits[each._owner()][0]

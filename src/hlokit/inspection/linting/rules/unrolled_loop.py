@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 
+from hlokit.analysis.costs import parts_of
 from hlokit.analysis.folding import unnumbered
-from hlokit.analysis.least_time import parts_of
 from hlokit.analysis.scopes import op_name
 from hlokit.analysis.source_lines import own_line
 from hlokit.inspection.linting.findings import LintCost, Waste
