@@ -85,7 +85,7 @@ def test_a_missing_compiler_names_its_extra(target, extra, monkeypatch):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        (None, "is not cpu, a TPU topology"),
+        (None, "is not cpu, a chip"),
         ("HloModule m", "it has no platform_name"),
         ('platform_name: "ROCM"', "not for ROCM"),
     ],

@@ -20,7 +20,7 @@ def with_a_mock_tpu(monkeypatch, code):
         def call(self, function, *arguments, **keywords):
             return super().call("builtins:exec", code, **keywords)
 
-    monkeypatch.setattr(chips.Chip, "require_compiler", lambda self: None)
+    monkeypatch.setattr(chips.Destination, "require_compiler", lambda self: None)
     monkeypatch.setattr(compiling, "Worker", Mocked)
     with pytest.raises(hlokit.RunError) as caught:
         hlokit.compile_for(hlokit.parse(NEGATE), "v5e:2x2")
@@ -50,7 +50,7 @@ def test_libtpu_gets_its_own_flags_and_leaves_a_running_job_alone(monkeypatch):
     [("v5e:2x2", None), ("v5p:4x4x8", None), ("v5e=1x1", None), ("TPU7x:1x1x1", (1, 1, 1))],
 )
 def test_only_a_topology_smaller_than_a_host_says_so(name, bounds):
-    assert chips.Chip.named(name).topology_options().get("chips_per_host_bounds") == bounds
+    assert chips.Destination.named(name).topology_options().get("chips_per_host_bounds") == bounds
 
 
 def test_a_tpu_is_not_given_back_what_only_its_own_passes_write():
