@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -29,6 +30,7 @@ from hlokit.ir.module import Module
 from hlokit.units import counted
 
 if TYPE_CHECKING:
+    from hlokit.debug.divergence.report import Parting, Spot
     from hlokit.debug.nonfinite import NonFinite
     from hlokit.debug.precision_report import PrecisionLoss, PrecisionReport
 
@@ -38,6 +40,13 @@ _DIFF = {
     "changed": "#fcd34d",
     "has changes inside": "#bae6fd",
     "follows from a change": "#fef9c3",
+}
+_PARTING = {
+    "first to differ": "#f87171",
+    "contains it": "#fecaca",
+    "the gap grows": "#fdba74",
+    "uses the result": "#fef3c7",
+    "last to agree": "#86efac",
 }
 _LINT = {"is found": "#fcd34d", "has findings inside": "#fef3c7"}
 _CALLING_LINES = 3
@@ -175,6 +184,57 @@ def by_lint(module: Module, found: Lint) -> Coloring:
     remark = " ".join([*(() if findings else ["No findings."]), *found._gaps()])
     coloring = marker.coloring("lint", "Lint", findings, _counting(marker, sites, "finding"))
     return coloring._replace(remark=remark)
+
+
+def by_parting(module: Module, found: Parting) -> Coloring:
+    """The module may be either side. Each note names the value's twin on the other."""
+    differs = [*([f"It differs {found.gap}."] if found.gap else []), *found.causes]
+    pairs = [
+        ("first to differ", found.first, differs),
+        ("last to agree", found.last, []),
+        *(("the gap grows", each, [f"to {each.gap:.1e}"]) for each in found.growth),
+    ]
+    rows = [(meaning, (pair.a, pair.b), lines) for meaning, pair, lines in pairs if pair]
+    side = _side_of(module, [spots for _, spots, _ in rows])
+    marker, findings = Marker(_PARTING), []
+    for meaning, spots, lines in rows:
+        both = [
+            f"{name}: {', '.join(filter(None, e.cells()))}" for name, e in zip("AB", spots) if e
+        ]
+        note = "\n".join([meaning, *lines, *both])
+        spot = None if side is None else spots[side]
+        if (place := _twin(spot.place, module) if spot and spot.place else None) is None:
+            findings.append(Listed("", meaning, notes=[note]))
+            continue
+        marker.mark(place, meaning, note)
+        marker.mark_callers(place, "contains it" if meaning == "first to differ" else meaning)
+        if meaning == "first to differ":
+            _mark_users(marker, place, "uses the result")
+        findings.append(Listed("", place.instruction.name, place, figure=meaning))
+    remark = " ".join([f"{found._headline()}.", *found.notes])
+    return marker.coloring("diverge", "Where they part", findings)._replace(remark=remark)
+
+
+def _side_of(module: Module, pairs: Sequence[tuple[Spot | None, Spot | None]]) -> int | None:
+    """0 for A and 1 for B. None if the report names no value of this module."""
+    sides = [
+        {spot.place.instruction.module for pair in pairs if (spot := pair[at]) and spot.place}
+        for at in (0, 1)
+    ]
+    # A module with library calls runs as a copy, which has the same source.
+    copies = [any(each and each.source is module.source for each in side) for side in sides]
+    found = [at for at in (1, 0) if module in sides[at]] or [at for at in (1, 0) if copies[at]]
+    if not found and all(sides):
+        raise HloError("the module to draw must be one of the two that diverge compared")
+    return found[0] if found else None
+
+
+def _twin(place: Place, module: Module) -> Place | None:
+    """Or else its nearest caller's, where the run had a library call written out."""
+    for each in (place, *reversed(callers_of(place))):
+        with contextlib.suppress(HloError):
+            return each.within(module)
+    return None
 
 
 def _scopes(places: Iterable[Place]) -> str:

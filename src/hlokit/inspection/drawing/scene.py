@@ -22,11 +22,12 @@ from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 
 if TYPE_CHECKING:
+    from hlokit.debug.divergence.report import Parting
     from hlokit.debug.nonfinite import NonFinite
     from hlokit.debug.precision_report import PrecisionReport
 
 Color: TypeAlias = (
-    "Literal['kind', 'cost', 'time', 'lint'] | NonFinite | PrecisionReport | Diff | Lint"
+    "Literal['kind', 'cost', 'time', 'lint'] | NonFinite | PrecisionReport | Diff | Lint | Parting"
 )
 
 
@@ -88,6 +89,7 @@ class Scene:
                 return report_colorings.by_lint(self.module, color)
             case Diff():
                 return report_colorings.by_diff(self.module, color)
+        from hlokit.debug.divergence.report import Parting
         from hlokit.debug.nonfinite import NonFinite
         from hlokit.debug.precision_report import PrecisionReport
 
@@ -95,9 +97,11 @@ class Scene:
             return report_colorings.by_nan(self.module, color)
         if isinstance(color, PrecisionReport):
             return report_colorings.by_precision(self.module, color)
+        if isinstance(color, Parting):
+            return report_colorings.by_parting(self.module, color)
         raise HloError(
             "color is 'kind', 'cost', 'time', 'lint', or the report of find_nonfinite, precision, "
-            f"diff or lint, not {color!r}"
+            f"diverge, diff or lint, not {color!r}"
         )
 
     @functools.cached_property
@@ -108,7 +112,7 @@ class Scene:
         """Unless there is something to point at, a large module opens as its layers."""
         if self.by:
             return self.by == "scope" and bool(self.overview)
-        is_pointed = self.coloring.name in ("nan", "diff") and self.coloring.focus
+        is_pointed = self.coloring.name in ("nan", "diff", "diverge") and self.coloring.focus
         if is_small or is_pointed or self.around is not None:
             return False
         return self.overview is not None and self.overview.is_telling

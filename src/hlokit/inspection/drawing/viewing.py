@@ -52,8 +52,8 @@ def view(
 ) -> Drawing:
     """Draws the module, and returns the text of a DOT, SVG or HTML file, which a notebook shows.
 
-    `color` may be a report on the module, from `find_nonfinite`, `precision` or `lint`, or a `diff`
-    that leads to it. `by="scope"` draws the layers, as is the default for a large module.
+    `color` may be a report on the module, from `find_nonfinite`, `precision`, `diverge` or `lint`,
+    or a `diff` that leads to it. `by="scope"` draws the layers, as is the default for a large one.
     `around` names an instruction, which is drawn with what is within `radius` edges of it, or a
     computation. No drawing holds more than `max_instructions`. `note` is shown with the drawing.
     """

@@ -203,3 +203,21 @@ def test_the_page_lists_what_lint_finds(read):
     assert set(page.names(".colored")) == {each.instruction.name for each in finding.places}
     page = read(hlokit.parse(SHARED), color="lint")
     assert "No findings." in page.text("#list")
+
+
+def test_it_colours_the_first_value_that_diverges(read, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = SHARED.replace(", num_partitions=2", "")
+    arguments = np.linspace(1, 2, 256, dtype=np.float32), np.linspace(3, 9, 256, dtype=np.float32)
+    wrong = SICK_WITHOUT_SUM.replace(", num_partitions=2", "").replace("sqrt(q)", "cbrt(q)")
+    for name, each in (("a.pb", text), ("b.pb", wrong)):
+        hlokit.save(hlokit.Snapshot(hlokit.parse(each), arguments), name)
+    first = json.loads(hlo("diverge a.pb b.pb --json"))["first"]
+    for place, files in ((first["b"], "b.pb --diverge a.pb"), (first["a"], "a.pb --diverge b.pb")):
+        page = read(hlo(f"view {files} --format html"))
+        assert page.selected == place["instruction"]
+        assert page.texts("#details p")[0] == place["scope"] == "sick/root"
+        assert "first to differ" in page.text("#details")
+        page.choose("main", "#path")
+        assert "first" not in page.names(".colored")
+    assert "agree" in read(hlo("view a.pb --diverge a.pb --format html")).text("#list")
