@@ -11,7 +11,7 @@ import hlokit
 from hlokit.cli.main import main
 from hlokit.custom_calls.mosaic import is_kernel
 from hlokit.debug import find_nonfinite, precision
-from hlokit.inspection import show_kernels, stats
+from hlokit.inspection import show_kernels, stats, view
 from hlokit.passes import emulate_products, get_pass
 from support.pallas import captured, counting, jnp, like, pl, pltpu
 
@@ -39,6 +39,11 @@ def test_a_nan_is_found_at_its_line_and_grid_point():
     assert (found.place.source, found.place.grid_point) == (f"test_pallas.py:{LINE}", (2, 1))
     assert found.place.stack[1].function == "model"
     assert "grid point    (2, 1)" in str(found)
+
+
+def test_a_nan_in_a_kernel_can_be_drawn():
+    snapshot = captured(model, X - 3)
+    assert "makes a NaN" in view(snapshot, format="dot", color=find_nonfinite(snapshot))
 
 
 def test_precision_names_a_line_of_the_kernel():

@@ -13,7 +13,9 @@ function textWidth(text, font) {
 
 const label = (kind, x, y, text) => text && svg("text", { class: kind, x, y }, text);
 const linesOf = (each) => [shortened(each.what), shortened(each.name), each.shape];
-const slimLine = (each) => shortened(/^(fusion|call)\b/.test(each.what) ? each.name : each.what);
+const argumentPath = (each) => each.what.startsWith("parameter ") && each.opName;
+const slimLine = (each) => shortened(/^(fusion|call)\b/.test(each.what) ? each.name : argumentPath(each) || each.what);
+const secondLine = (group) => group.shape || group.size.split(", ")[0];
 const canEnter = (each) => each.calls.some(({ called }) => !called.isTrivial || !each.what.endsWith(")"));
 
 function measureOf(group) {
@@ -48,7 +50,7 @@ function groupSize(group) {
   const slim = isSlim(group);
   const share = greatest(Object.values(group.measures).map(([, text]) => textWidth(text, "600 11.5px")));
   const first = 24 + nameWidth(group) + markWidth(group) + 10 + share + 8;
-  const width = Math.ceil(Math.max(first, slim ? 0 : group.shape.length * 6.1 + 34));
+  const width = Math.ceil(Math.max(first, slim ? 0 : secondLine(group).length * 6.1 + 34));
   return { width, height: group.kind === "rest" && slim ? 20 : slim ? 26 : 42, slim };
 }
 
@@ -69,7 +71,7 @@ function groupBox(group, { width, height, slim, isOpen }, toggles) {
       label("mark", markAt + 6, y + 4, group.mark),
     ],
     label("share", width - 8, y + 4, text),
-    !isOpen && !slim && label("shape", 24, 33, group.shape || group.size.split(", ")[0]),
+    !isOpen && !slim && label("shape", 24, 33, secondLine(group)),
     knob("toggle", 13, y, isOpen ? "Close" : "Open", isOpen ? "M-3.5 0H3.5" : "M-3.5 0H3.5M0 -3.5V3.5", toggles),
   ];
 }
