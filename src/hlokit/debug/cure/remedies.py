@@ -70,6 +70,7 @@ class Cure(Report):
 
     @staticmethod
     def on(backend: XlaBackend, remedies: Sequence[Remedy]) -> Cure:
+        """The cure for a backend, which keeps off the passes that its settings already turn off."""
         lists = re.findall(rf"--{DISABLE}=([\w,.-]*)", backend.all_flags)
         names = ",".join([*lists, str(backend.compiler_options.get(DISABLE, ""))]).split(",")
         return Cure(tuple(remedies), tuple(filter(None, names)))
