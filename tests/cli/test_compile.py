@@ -11,6 +11,7 @@ from click.testing import CliRunner
 import hlokit
 from hlokit.analysis.memory import plan_memory
 from hlokit.cli.main import main
+from hlokit.inspection import stats
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/digit_sorter.snapshot.pb"
@@ -66,6 +67,15 @@ def test_the_passes_are_ready_for_bisect(tmp_path):
     assert "no pass changes the answer" in hlo("bisect", tmp_path).stdout
     assert "the folder for the passes must be empty" in hlo(*arguments, input=SMALL).stderr
     assert "before_optimizations" in hlo("compile", tmp_path, "--target", "cpu").stderr
+
+
+@pytest.mark.parametrize("chip", ["a100", "h200"])
+def test_a_gpu_by_name_with_a_kernel_that_is_not_installed(chip):
+    call = 'custom-call(x), custom_call_target="absent", api_version=API_VERSION_TYPED_FFI'
+    text = SMALL.replace("sine(x)", call)
+    done = compile_offline(chip, GPU_COMPILERS, "-", "--stub-custom-calls", input=text)
+    assert '"absent"' in done.stdout
+    assert stats(hlokit.parse(done.stdout)).least.chip == chip
 
 
 def test_a_module_too_large_for_the_gpu_gets_a_warning():

@@ -187,3 +187,8 @@ def test_a_profile_that_jax_records(tmp_path):
     assert measured.runs == 4
     product = max(measured.instructions.values(), key=lambda each: each.flops)
     assert product.executions == 3 and product.flops >= 3 * 2 * 128**3
+
+
+def test_a_profile_names_its_chip(tmp_path):
+    device = plane("/device:TPU:0", {"XLA Ops": [on("next", 0, 5)]}, "TPU v5 Lite")
+    assert stats(write_profile(tmp_path / "a.xplane.pb", {3: LOOP}, device)).least.chip == "v5e"

@@ -58,7 +58,7 @@ def training_dump(folder):
 _STATS = ("program_id", "hlo_op", "device_ordinal", "correlation_id", "_p", "_c")
 
 
-def plane(name, lines):
+def plane(name, lines, chip=None):
     """`lines` maps names to events: (name, start in microseconds, duration, stats).
 
     The stats on a line `XLA Ops` go into the events' metadata, as on a TPU.
@@ -66,6 +66,9 @@ def plane(name, lines):
     found = message_class("XPlane")(name=name.encode())
     for key, stat in enumerate(_STATS, 1):
         found.stat_metadata.add(key=key).value.name = stat.encode()
+    if chip:
+        found.stat_metadata.add(key=99).value.name = b"device_type_string"
+        found.stats.add(metadata_id=99, str_value=chip.encode())
     for title, events in lines.items():
         line = found.lines.add(name=title.encode())
         for label, start, duration, stats in events:

@@ -1,6 +1,7 @@
 """Each slow program, compiled by XLA, has its finding. Its twin takes the advice, and has none."""
 
 import inspect
+import re
 import warnings
 
 import numpy as np
@@ -12,6 +13,7 @@ from hlokit.inspection import lint
 jax = pytest.importorskip("jax")
 jnp, lax, P = jax.numpy, jax.lax, jax.sharding.PartitionSpec
 BF16 = jnp.bfloat16
+LARGE_COPY = r"\[(\d{5,}|8,512)[\d,]*\]\S* copy\("
 
 
 def shaped(*sizes, dtype="f4", sharding=None):
@@ -24,7 +26,14 @@ def line_of(program, text):
 
 
 def check(program, rule, blamed, *words, chip=None):
-    (finding,) = lint(program(False), chip).findings
+    slow = program(False)
+    if rule == "copy-in-loop" and not re.search(LARGE_COPY, slow.compile().as_text()):
+        assert not lint(slow).findings
+        pytest.skip("this XLA needs no copy")
+    if rule == "large-constant" and len(hlokit.load(slow).entry.parameters) > 1:
+        assert not lint(slow).findings
+        pytest.skip("this JAX passes a captured array as an argument")
+    (finding,) = lint(slow, chip).findings
     assert finding.rule == rule
     assert finding.place.source == line_of(program, blamed)
     assert all(each in str(finding) for each in words), str(finding)
@@ -172,7 +181,7 @@ def test_a_donated_cache_that_is_scanned_over():
     assert not lint(cache(True)).findings
 
 
-MESH = jax.sharding.AbstractMesh((2, 4), ("a", "b"))
+MESH = jax.sharding.AbstractMesh((2, 4), ("a", "b"), (jax.sharding.AxisType.Auto,) * 2)
 
 
 def on_mesh(*spec):

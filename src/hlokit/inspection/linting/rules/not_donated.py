@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlokit.analysis.costs import beneath_bitcasts, data_bytes, results, unpadded_size
+from hlokit.analysis.paths import parameter_paths
 from hlokit.analysis.place import Place
 from hlokit.analysis.producers import maker, producers, rearranged
 from hlokit.inspection.linting.copies import is_plain_copy
@@ -40,6 +41,8 @@ def find(subject: Subject) -> Iterator[Waste]:
                 del outputs[at]
                 unused.remove(donor)
     free = {each for each in parameters if each.shape.is_array} - offered - aliased
+    if any(paths := parameter_paths(module)):  # JAX passes a captured array as one with no name
+        free -= {each for each, path in zip(parameters, paths) if not path}
     found = [*_kept(stage, free, outputs), *(_unused(stage, each, outputs) for each in unused)]
     if sum(each.cost.bytes for each in found) >= _SMALLEST:
         yield from found
@@ -108,6 +111,19 @@ def _unused(stage: Stage, argument: Instruction, outputs: dict[tuple[int, ...], 
     )
 
 
+def _copied(each: Instruction) -> tuple[Instruction, ...]:
+    return each.operands if is_plain_copy(each) else ()
+
+
+def _stacking(result: Place) -> Place | None:
+    """The outermost loop that makes it."""
+    for made in producers(result, _copied):
+        for depth, call in enumerate(made.path):
+            if call.caller.opcode == "while":
+                return Place(call.caller, made.path[:depth])
+    return None
+
+
 def _copied_back(stage: Stage) -> Iterator[Waste]:
     """XLA honours an alias at any price: it may copy the argument away, or the result into it."""
     entry = stage.module.entry
@@ -119,10 +135,9 @@ def _copied_back(stage: Stage) -> Iterator[Waste]:
         ends = (beneath_bitcasts(outputs[at]), *argument.users)
         if not (copy := next(filter(is_plain_copy, ends), None)):
             continue
-        source = beneath_bitcasts(copy.operands[0])
-        made = maker(Place(outputs[at]), lambda e: e.operands if is_plain_copy(e) else ())
-        if source.opcode == "get-tuple-element" and source.operands[0].opcode == "while":
-            made = Place(source.operands[0])
+        made = maker(Place(outputs[at]), _copied)
+        if loop := _stacking(Place(outputs[at])):
+            made = loop
             cause = f"the loop at {where(made)} reads it while it stacks the new version beside it"
             advice = "carry it as the loop's state and update it there, instead of scanning over it"
         else:
