@@ -50,6 +50,13 @@ def test_bisect_looks_inside_a_shard_map():
     assert found.snapshot.arguments[0].tolist() == [5, 13]
 
 
+def test_reduce_leaves_a_shard_map_behind(tmp_path):
+    case, output = hlokit.Snapshot(SHARDED, (X,)), tmp_path / "small.pb"
+    best = reduce_to_file(case, output, disagree=True, backend=DropsAbsOfSquare()).best
+    assert [each.opcode for each in best.module.instructions()] == ["parameter", "multiply", "abs"]
+    assert best.arguments[0].tolist() == [13]
+
+
 def test_record_inside_a_shard_map():
     part = extract_snapshot(SHARDED, "size", X, device=2)
     assert (part.arguments[0].tolist(), part.result.tolist()) == ([25, -87], [25, 87])

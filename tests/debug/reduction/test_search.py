@@ -62,6 +62,17 @@ def test_nan_must_still_be_computed():
     assert best.arguments[0] < 0
 
 
+def test_a_loops_state_is_frozen_in_a_form_that_xla_takes():
+    module = counting_loop("f32[]", "next = f32[] log(x)", 9)
+
+    def test(candidate):
+        constants = [each for each in candidate.module.instructions() if each.opcode == "constant"]
+        assert all(each.shape.is_array for each in constants)
+        return hlokit.debug.makes_nan(candidate, options=hlokit.RunOptions(timeout=30))
+
+    assert "while" not in opcodes(reduce(hlokit.Snapshot(module, (np.float32(100),)), test).module)
+
+
 def test_original_that_is_not_interesting():
     with pytest.raises(hlokit.HloError, match="not interesting"):
         reduce(entry("ROOT x = f32[] parameter(0)"), lambda each: False)

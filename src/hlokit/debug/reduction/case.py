@@ -12,6 +12,7 @@ from hlokit.fake_data.arguments import fake_arguments
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.literal import Literal
 from hlokit.ir.module import Module
+from hlokit.ir.shape import Shape
 from hlokit.ir.value import Value
 from hlokit.ops import OPS
 from hlokit.replay.inputs import Inputs
@@ -68,13 +69,15 @@ def decorations(instruction: Instruction) -> list[str]:
     return [name for name in _DECORATIONS if name in instruction.attributes]
 
 
-def frozen(module: Module, like: Instruction, value: Value) -> Instruction:
+def frozen(module: Module, shape: Shape, value: Value) -> Instruction:
     """Adds `value` to the entry, behind a barrier so that a compiler cannot fold it away."""
-    literal = Literal.from_value(value, like.shape)
-    constant = module.entry.add(
-        Instruction("data", OPS["constant"], like.shape, (), {"literal": literal})
-    )
-    return module.entry.add(Instruction("input", OPS["opt-barrier"], like.shape, (constant,)))
+    add = module.entry.add
+    if shape.is_tuple:  # StableHLO has no constant of a tuple
+        parts = tuple(frozen(module, *each) for each in zip(shape.tuple_shapes, value))
+        return add(Instruction("inputs", OPS["tuple"], shape, parts))
+    literal = Literal.from_value(value, shape)
+    constant = add(Instruction("data", OPS["constant"], shape, (), {"literal": literal}))
+    return add(Instruction("input", OPS["opt-barrier"], shape, (constant,)))
 
 
 def freeze_arguments(module: Module, arguments: Sequence[Value]) -> None:
@@ -83,7 +86,7 @@ def freeze_arguments(module: Module, arguments: Sequence[Value]) -> None:
     entry.set_root(entry.root)
     is_sharded = is_whole(module)
     for parameter, value in reversed(list(zip(entry.parameters, arguments))):
-        data = frozen(module, parameter, value)
+        data = frozen(module, parameter.shape, value)
         entry.replace(parameter, _sharded_like(parameter, data) if is_sharded else data)
     module.forget_signature()
 

@@ -8,16 +8,19 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hlokit.debug.cutting import cut, is_free, parameter_for, sinks
+from hlokit.analysis.sharding.counts import stated_partitions
+from hlokit.debug.cutting import cut, is_free, needs_devices, parameter_for, sinks
+from hlokit.debug.extraction import record
 from hlokit.debug.reduction.case import Case, decorations, freeze_arguments, frozen
 from hlokit.debug.reduction.dimensions import shrink, sizes_in
 from hlokit.debug.reduction.iterations import loop_states
-from hlokit.debug.soundness import indivisible
+from hlokit.debug.soundness import indivisible, per_device
 from hlokit.errors import EditError, HloError
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
@@ -192,7 +195,7 @@ def _run_one_iteration(case: Case, chosen: Sequence[tuple[Instruction, Value]]) 
     loop, state = chosen[-1]
     edited, copies = case.copy()
     edited.module.entry.set_root(edited.module.entry.root)
-    copies[loop].replace_operand(0, frozen(edited.module, loop, state))
+    copies[loop].replace_operand(0, frozen(edited.module, loop.shape, state))
     _run_once(0, copies[loop])
     return edited
 
@@ -203,8 +206,30 @@ def _inline(case: Case, chosen: Sequence[Instruction]) -> Case:
     return edited
 
 
+def _bodies(case: Case) -> list[tuple[Instruction, int]]:
+    """Each `shard_map` of the entry, with each of its devices."""
+    local = per_device(case.module.entry)
+    calls = [each for each in case.module.entry if each in local and each.opcode == "call"]
+    return list(itertools.product(calls, range(stated_partitions(case.module)))) if calls else []
+
+
+def _take_one_device(case: Case, chosen: Sequence[tuple[Instruction, int]]) -> Case:
+    call, device = chosen[-1]
+    module = cut([call["to_apply"].root], inputs=call["to_apply"].parameters).module
+    if needs_devices(module):
+        return case
+    inputs, _ = record(case.module, case.actual_arguments, call, call.operands, case.options)
+    if case.arguments is not None:
+        return Case(module, inputs.devices[device], case.options)
+    freeze_arguments(module, inputs.devices[device])
+    return Case(module, None, case.options)
+
+
 def _callers(case: Case) -> list[Instruction]:
-    return [each for each in case.module.instructions() if each.opcode in ("call", "fusion")]
+    """The body of a `shard_map` must stay a call."""
+    bodies = {each for computation in case.module.computations for each in per_device(computation)}
+    callers = (each for each in case.module.instructions() if each.opcode in ("call", "fusion"))
+    return [each for each in callers if each not in bodies]
 
 
 def _undecorate(instruction: Instruction) -> None:
@@ -236,6 +261,7 @@ STRATEGIES = (
     Strategy("inline calls", _callers, _inline),
     *map(_flatten, range(8)),
     Strategy("run one iteration", loop_states, _run_one_iteration),
+    Strategy("take one device", _bodies, _take_one_device),
     _whole("simplify tuples", tuple_simplifier),
     *map(_bypass, range(2)),
     _each("make constants", _is_inner, _make_constant),
