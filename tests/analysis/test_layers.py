@@ -81,6 +81,13 @@ def test_a_stack_of_layers_in_a_scan():
     }
 
 
+def test_the_first_of_like_layers_has_its_gradient():
+    model = nnx.Sequential(*(nnx.Linear(8, 8, rngs=nnx.Rngs(0)) for _ in range(3)))
+    lowered = jax.jit(jax.grad(lambda model, x: (model(x) ** 2).sum())).lower(model, X)
+    wanted = expected_dots([f"layers.{at}" for at in range(3)]) | {("layers.0", "backward"): 1}
+    assert counted(lowered, "dot") == wanted
+
+
 def test_equinox():
     eqx = pytest.importorskip("equinox")
     mlp = eqx.nn.MLP(8, 8, 8, 2, key=jax.random.key(0))

@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 
 from hlokit.analysis.dataflow import CALLS, Dataflow, Position, same_memory
 from hlokit.analysis.layer_paths import Layer, is_call, named_layers, numbered_layers, shared_start
-from hlokit.analysis.scopes import OuterNames, Scope, op_name, read_scope
+from hlokit.analysis.scopes import RECOMPUTED, OuterNames, Scope, op_name, read_scope
 from hlokit.analysis.source_lines import OuterFrames, Stack, in_framework, in_library
 from hlokit.ir.calls import operands_of
 from hlokit.ir.computation import Computation
@@ -66,7 +66,9 @@ def _key(instruction: Instruction) -> tuple[str, str]:
 def _has_layers(module: Module) -> bool:
     frames = module.stack_frames
     has_calls = any(each.endswith(".__call__") for each in frames.function_names)
-    return has_calls and not any(map(_WRITES_SCOPES.search, frames.file_names))
+    # NNX borrows some functions from Linen, such as those for pooling.
+    is_named = any(map(_WRITES_SCOPES.search, frames.file_names))
+    return has_calls and (not is_named or any(map(_FLATTENS.search, frames.file_names)))
 
 
 class _Layers:
@@ -98,6 +100,9 @@ class _Layers:
                 alike = (x for x in computation if x in found and x.metadata == caller.metadata)
                 if inner := next(itertools.chain(alike, filter(found.get, computation)), None):
                     found[caller] = found[inner]
+            elif caller not in found and any(map(is_call, self._stacks.get(caller, ()))):
+                inside = shared_start(found[each] for each in computation if each in found)
+                found.update({caller: inside} if inside else {})
         return found | dict.fromkeys(self._updates if anchors else (), ("optimizer",))
 
     def _read_stacks(self) -> None:
@@ -118,12 +123,13 @@ class _Layers:
                     continue
                 if (stack := frames.stack_of(each)) not in own:
                     own[stack] = _of_the_model(stack)
-                scope = read_scope(names.name_of(each))
+                name = names.name_of(each)
                 if (kept := own[stack]) is None:
                     self._updates.append(each)
                 elif each.opcode != "get-tuple-element":
                     self._stacks[each] = kept
-                    self._backward.update([each] if scope.backward else [])
+                    if read_scope(name).backward and RECOMPUTED not in name:
+                        self._backward.add(each)
 
     def _across_calls(self, instruction: Instruction, index: ShapeIndex) -> Position | None:
         if instruction.opcode == "parameter":
@@ -181,25 +187,32 @@ class _Layers:
     def _neighbours(self) -> dict[Instruction, list[tuple[Instruction, int]]]:
         """Those that ran in the same call of some function, with its place in their stacks."""
         neighbours = collections.defaultdict(list)
-        sharing: dict[object, Instruction] = {}
+        readers: dict[tuple[Instruction, object], list[Instruction]] = collections.defaultdict(list)
         for user, stack in self._stacks.items():
             is_backward = user in self._backward
-            for operand in (each for each in user.operands if each.shape.is_array):
+            for operand in (each for each in user.operands if each.shape.is_array and stack):
                 maker, _ = self._makers.definition((operand, ()))
-                if not (stack and self._stacks.get(maker)):
+                is_reversed = maker in self._backward
+                # The gradients of a call start from one cotangent, and read that call's input.
+                if is_reversed and is_backward:
+                    readers[maker, _context(stack)].append(user)
+                elif maker.shape.is_array and maker.shape.rank and not _is_fixed(maker):
+                    readers[maker, stack].append(user)
+                if not self._stacks.get(maker):
                     continue
                 ends = self._stacks[maker], stack
-                is_reversed = maker in self._backward
-                if is_reversed and is_backward:  # the gradients of one instruction's operands
-                    first = sharing.setdefault((maker, stack), user)
-                    neighbours[first].append((user, len(stack) - 1))
-                    neighbours[user].append((first, len(stack) - 1))
                 is_repeated = ends[0] == stack and maker.opcode == user.opcode
                 shared = _shared_call(*(ends[::-1] if is_reversed else ends))
                 if shared is not None and not (is_repeated and is_reversed == is_backward):
                     neighbours[user].append((maker, shared))
                     if not _is_fixed(maker):  # a compiler shares those among all layers
                         neighbours[maker].append((user, shared))
+        for (maker, _), users in readers.items():
+            forward = [each for each in users if each not in self._backward]
+            if maker in self._backward or len(forward) == 1:  # or all layers read it, as a mask
+                for pair in itertools.pairwise(users):
+                    for one, other in (pair, pair[::-1]):
+                        neighbours[one].append((other, len(self._stacks[other]) - 1))
         return neighbours
 
 
@@ -270,4 +283,5 @@ def _only_moves(instruction: Instruction) -> bool:
 
 
 def _is_fixed(instruction: Instruction) -> bool:
-    return all(each.opcode == "constant" for each in instruction.operands)
+    is_argument = instruction.opcode == "parameter"
+    return not is_argument and all(each.opcode == "constant" for each in instruction.operands)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from hlokit.ir.instruction import Instruction
 
+RECOMPUTED = "rematted_computation"  # in the name of what a backward pass computes again
 _LONGEST_NAME = 4096  # or a long chain of calls would take the square of its length
 _FUNCTION = re.compile(r"\b(?:p?jit|xla_call|pmap|xla_pmap)\((?:[^()]|\([^()]*\))*\)")
 _TRANSFORM = re.compile(r"(?:(?:jvp|transpose|vmap|remat|linearize|custom_[a-z_]+)\()+")

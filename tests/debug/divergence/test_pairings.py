@@ -181,3 +181,13 @@ def test_file_of_activations(tmp_path, way):
     assert found.to_json()["first"]["b"]["key"] == "layers.1"
     assert found.last.b.key == "layers.1.norm"
     assert found.first.a.place is not None
+
+
+def test_layer_of_a_stack_read_in_the_place_of_another():
+    def misread(weights, x):
+        weights["up"] = weights["up"][::-1]
+        return pairings.scanned(weights, x)
+
+    found = diverge(captured(pairings.scanned, STACKED), captured(misread, STACKED))
+    assert found.first.b.place.path[0].iteration == 0
+    assert "weights['up']" in found.causes[0]

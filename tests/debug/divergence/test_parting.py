@@ -115,3 +115,13 @@ def test_safetensors_keys_are_taken_in_the_order_of_the_module(tmp_path):
     found = diverge(tmp_path / "t.safetensors", module)
     assert (found.last.a.key, found.first.a.key) == ("z", "m")
     assert found.first.b.place.instruction.name == "t"
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_outputs_of_one_path_and_two_sizes_are_compared_where_they_overlap(start):
+    jax = pytest.importorskip("jax")
+    a = hlokit.jax.capture(lambda x: (x * 2, jax.numpy.sin(x)), X)
+    b = hlokit.jax.capture(lambda x: (x * 2, jax.numpy.sin(x[start : start + 5])), X)
+    found = diverge(a, b)
+    assert (found.first is None) == (start == 0)
+    assert found.notes == ["Of A, only a part is compared: result[1][0:5, :]."]

@@ -13,7 +13,7 @@ import numpy as np
 from hlokit.analysis.layer_paths import shared_start
 from hlokit.analysis.layers import scope_of
 from hlokit.analysis.place import Call, Place
-from hlokit.analysis.scopes import op_name
+from hlokit.analysis.scopes import RECOMPUTED, op_name
 from hlokit.analysis.sharding.partitioning import is_entrance, is_exit
 from hlokit.analysis.visits import all_visits
 from hlokit.backends.following import Follower
@@ -155,7 +155,7 @@ class _Meter(Shadower):
 
     def _read_site(self, instruction: Instruction, callers: Callers) -> _Site | None:
         """None for what a backward pass computes again, which has been measured already."""
-        if any("rematted_computation" in op_name(each) for each in (*callers, instruction)):
+        if any(RECOMPUTED in op_name(each) for each in (*callers, instruction)):
             return None
         inner = (*callers[1:], instruction)
         place = Place(instruction, tuple(Call(x, y._owner()) for x, y in zip(callers, inner)))

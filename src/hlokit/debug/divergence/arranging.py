@@ -27,26 +27,37 @@ def numbers(array: Array) -> Array:
 
 
 class Block(NamedTuple):
-    """One of the equal parts of an array that is cut `counts` times along each axis."""
+    """One of the equal parts of an array that is cut `counts` times along each axis.
+
+    With `leading`, it is instead the part of those sizes at the array's start.
+    """
 
     counts: tuple[int, ...] = ()
     number: int = 0
+    leading: tuple[int, ...] = ()
 
     def slices(self, shape: tuple[int, ...]) -> tuple[slice, ...]:
+        if self.leading:
+            return tuple(slice(0, size) for size in self.leading)
         starts = map(int, np.unravel_index(self.number, self.counts)) if self.counts else ()
         sizes = (size // count for size, count in zip(shape, self.counts))
         return tuple(slice(at * size, (at + 1) * size) for at, size in zip(starts, sizes))
 
     def of(self, array: Array) -> Array:
-        return array[self.slices(array.shape)] if self.counts else array
+        return array[self.slices(array.shape)] if self.counts or self.leading else array
 
     def text(self, shape: tuple[int, ...]) -> str:
         """As Python indexes it, or "" for the whole."""
         parts = [
-            ":" if count == 1 else str(x.start) if count == size else f"{x.start}:{x.stop}"
-            for x, count, size in zip(self.slices(shape), self.counts, shape)
+            range_text(each.start, each.stop, size) for each, size in zip(self.slices(shape), shape)
         ]
         return f"[{', '.join(parts)}]" if parts else ""
+
+
+def range_text(start: int, stop: int, size: int) -> str:
+    if stop - start == size:
+        return ":"
+    return str(start) if stop - start == 1 else f"{start}:{stop}"
 
 
 def blocks(counts: tuple[int, ...]) -> Iterator[Block]:

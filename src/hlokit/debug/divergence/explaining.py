@@ -1,14 +1,20 @@
-"""What there is to say of the first values that differ: how far, in which rows, and why."""
+"""What there is to say of the first values that differ: how far, and in which rows."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from hlokit.debug.divergence.arranging import Block, blocks, nearest_order, numbers, relative_gap
+from hlokit.debug.divergence.arranging import (
+    Block,
+    blocks,
+    nearest_order,
+    numbers,
+    relative_gap,
+)
 from hlokit.debug.divergence.closeness import closeness, excesses
 from hlokit.debug.divergence.frontier import Frontier, Meeting, read_from, unviewed
 from hlokit.debug.divergence.matching import Matches
@@ -18,6 +24,7 @@ from hlokit.ir.computation import Computation
 from hlokit.ir.value import Array
 
 _MOST_RANGES = 4
+_INCIDENTAL = ("sharding", "frontend_attributes", "backend_config", "operand_precision")
 _FAINT = 1.5
 _FAR = 3  # times what rounding may do, for an element to count as one that differs
 
@@ -44,7 +51,7 @@ def nearest_blocks(a: Node, b: Node, matches: Matches) -> tuple[float, Block, Bl
 
 
 def measured(a: Node, b: Node, matches: Matches) -> tuple[Spots, Gap | None]:
-    if not (nearest := nearest_blocks(a, b, matches)):
+    if bool(a.step) != bool(b.step) or not (nearest := nearest_blocks(a, b, matches)):
         return Spots(spot(a), spot(b)), None
     _, a_block, b_block = nearest
     theirs, ours, noise, step, _ = matches.beside(b, b_block, a, a_block)
@@ -137,97 +144,12 @@ def _work(node: Node) -> object:
     return node.opcode, node.shape, plain
 
 
-_INCIDENTAL = ("sharding", "frontend_attributes", "backend_config", "operand_precision")
-
-
 def _views(node: Node) -> list[Node]:
     """From the value that it is a view of, to itself."""
     chain = [node]
     while chain[-1].is_view and chain[-1].parents:
         chain.append(chain[-1].parents[0])
     return chain[::-1]
-
-
-def causes(meeting: Meeting, a: Frontier, b: Frontier, matches: Matches) -> list[str]:
-    """The arguments and constants that one reads and the other does not."""
-
-    def unshared(node: Node, other: Node) -> list[Node]:
-        theirs = set(unviewed(other.parents))
-        own = (x for x in unviewed(node.parents or [node]) if read_from(x))
-        return [x for x in own if theirs.isdisjoint(e.other for e in matches.equals(x))]
-
-    ours, theirs = unshared(*meeting), unshared(*meeting[::-1])
-    said = []
-    for x in ours[::-1]:
-        alike = (y for y in theirs[::-1] if y.is_data == x.is_data and _are_alike(x, y))
-        if y := min(alike, key=lambda y: y.shape != x.shape, default=None):
-            theirs.remove(y)
-            said.append(_cause(x, y, matches))
-    for name, own, node in (("A", a, meeting.a), ("B", b, meeting.b)):
-        lone = (x for x in own.origins(node) if x.label) if not said else ()
-        said += [f"nothing on the other side equals {name}'s argument {x.label}" for x in lone][:1]
-    return list(dict.fromkeys(filter(None, said)))
-
-
-def _are_alike(x: Node, y: Node) -> bool:
-    """Whether one may be the other, or a shard of it."""
-    smaller, larger = sorted(max(math.prod(each.shape), 1) for each in (x, y))
-    ranks = {sum(size > 1 for size in each.shape) for each in (x, y)}
-    return smaller == larger or (larger % smaller == 0 and len(ranks) == 1)
-
-
-def _cause(x: Node, y: Node, matches: Matches) -> str | None:
-    ours, theirs = _read(x, matches), _read(y, matches)
-    if not x.is_data:
-        return f"a constant differs: A has {ours}, and B has {theirs}" if ours != theirs else None
-    if x not in matches.links and y not in matches.links and ours == theirs:
-        source, other = read_from(x), read_from(y)
-        assert source and other
-        if source in matches.links and other in matches.links:
-            return f"they read different parts of the argument {source.label}"
-        gap = measured(source, other, matches)[1]
-        return f"the argument {source.label} differs" + (f" {gap}" if gap else "")
-    if ours != theirs:
-        return f"A reads {ours}, where B reads {theirs}"
-    held = [_read(each.other, matches) for each in matches.equals(y)]
-    if held := [each for each in held if each not in ("", ours)]:
-        return f"B's argument {theirs} holds what A has in {held[0]}"
-    return f"the argument {ours} differs"
-
-
-def _read(node: Node, matches: Matches) -> str:
-    """What the user calls a value that is only read, as `w[1]`."""
-    if not (source := read_from(node)):
-        return ""
-    if not source.is_data:
-        value = matches.value(node)
-        return str(value.flat[0]) if value.size == 1 else f"{node.instruction.shape.plain}"
-    parts: list[str] = []
-    while node is not source:
-        if node.opcode == "slice":
-            cut = zip(node.instruction["slice"], node.parents[0].shape)
-            texts = [_range(x.start, x.limit, size) for x, size in cut]
-            parts.append(
-                f"[{', '.join(texts)}]".replace(", :", "")
-                if set(texts[1:]) <= {":"}
-                else f"[{', '.join(texts)}]"
-            )
-        elif node.opcode == "dynamic-slice" and (starts := _starts(node.parents[1:], matches)):
-            parts.append(f"[{starts[0]}]" if node.shape[0] == 1 and not any(starts[1:]) else "")
-        node = node.parents[0]
-    return (source.label or source.instruction.name) + "".join(reversed(parts))
-
-
-def _starts(nodes: Sequence[Node], matches: Matches) -> list[int]:
-    return (
-        [int(matches.value(x).flat[0]) for x in nodes] if not any(x.is_view for x in nodes) else []
-    )
-
-
-def _range(start: int, limit: int, size: int) -> str:
-    return (
-        ":" if limit - start == size else str(start) if limit - start == 1 else f"{start}:{limit}"
-    )
 
 
 def growth(recording: Recording, matches: Matches) -> list[Growth]:

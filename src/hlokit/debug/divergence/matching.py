@@ -53,7 +53,8 @@ class Beside(NamedTuple):
 class Matches:
     """`links` has what each node equals, or some block of it does."""
 
-    def __init__(self, a: Recording, b: Recording) -> None:
+    def __init__(self, a: Recording, b: Recording, swamped_too: bool = False) -> None:
+        self._swamped_too = swamped_too
         self.links: dict[Node, list[Link]] = collections.defaultdict(list)
         self._recording_of = {node: each for each in (a, b) for node in each.nodes}
         self.swamped: set[Node] = set()  # so noisy that they would equal anything
@@ -133,7 +134,7 @@ class Matches:
         firsts: dict[object, list[Node]] = collections.defaultdict(list)
         for node in _kept(recording):
             _, size, _, _, slack = self._summary(node, ())[0]
-            if node.step and slack > _SWAMPED * size:
+            if node.step and slack > _SWAMPED * size and not self._swamped_too:
                 self.swamped.add(node)
                 continue
             alike = firsts[node.shape, node.step, _kind(node), self._summary(node, ()).tobytes()]

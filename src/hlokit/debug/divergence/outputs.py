@@ -62,6 +62,16 @@ def pair_outputs(a: Side, b: Side) -> list[Pair]:
             ends.append((x, y))
             taken_a.add(x)
             taken_b.add(y)
+    left_a = sorted(set(left_a) - {each.output for each in taken_a})
+    left_b = sorted(set(left_b) - {each.output for each in taken_b})
+    for at, other in fixed:  # as a cache with room to spare has the keys of a shorter one
+        x_array, y_array = ours[at], theirs[other]
+        if at in left_a and other in left_b and x_array.ndim == y_array.ndim:
+            sizes = tuple(map(min, x_array.shape, y_array.shape))
+            parts = [
+                Block() if e.shape == sizes else Block(leading=sizes) for e in (x_array, y_array)
+            ]
+            ends.append((End(at, parts[0]), End(other, parts[1])))
     return [Pair(x, y, _order(y.of(theirs), x.of(ours))) for x, y in sorted(ends)]
 
 

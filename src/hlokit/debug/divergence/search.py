@@ -6,8 +6,6 @@ import collections
 import contextlib
 import dataclasses
 import math
-import os
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,17 +13,18 @@ import numpy as np
 from hlokit.backends.interface import RunOptions
 from hlokit.debug.divergence import explaining
 from hlokit.debug.divergence.arranging import relative_gap
+from hlokit.debug.divergence.causes import causes
 from hlokit.debug.divergence.frontier import Frontier, first_pair
-from hlokit.debug.divergence.matching import Link, Matches
+from hlokit.debug.divergence.matching import Matches
 from hlokit.debug.divergence.outputs import End, Pair, judge, pair_outputs
-from hlokit.debug.divergence.recording import Node, Recording, Store, record, record_arrays
+from hlokit.debug.divergence.recording import Node, Recording, Store, record
 from hlokit.debug.divergence.report import Parting, Spots
+from hlokit.debug.divergence.saved import against_file
 from hlokit.debug.divergence.sides import Side, introduce, is_array_file, note_fake_data, side_of
 from hlokit.errors import HloError, UsageError
-from hlokit.formats.arrays import read_arrays
 from hlokit.formats.atomic import StrPath
 from hlokit.formats.sources import Source, as_snapshot
-from hlokit.replay.binding import arrays_in, listed
+from hlokit.replay.binding import listed
 from hlokit.replay.comparison import Comparison
 from hlokit.replay.rounding import CHAOS
 
@@ -34,7 +33,6 @@ _CLEAR = 1e-3  # a value that rounding moves by less than this share can be blam
 _PLAIN = 10  # times what random errors do to the outputs
 _JUMPING = ("floor", "ceil", "round", "sign", "remainder", "convert", "reduce-precision", "sort")
 _SAMPLES = 2
-_UNRELATED = 0.5  # the distance between arrays that have nothing in common is about 0.7
 
 
 def diverge(
@@ -63,14 +61,9 @@ def diverge(
         if isinstance(ours, Side) and isinstance(theirs, Side):
             return _between_programs(ours, theirs, store)
         if isinstance(ours, Side):
-            return _against_file(ours, str(theirs), store)
+            return against_file(ours, str(theirs), store)
         assert isinstance(theirs, Side)
-        return _against_file(theirs, str(ours), store)
-
-
-def _title(side: Side) -> str:
-    module = side.snapshot.module
-    return os.path.basename(module.source.file or "") or module.name
+        return against_file(theirs, str(ours), store)
 
 
 def _between_programs(a: Side, b: Side, store: Store) -> Parting:
@@ -82,7 +75,7 @@ def _between_programs(a: Side, b: Side, store: Store) -> Parting:
             f"the two have no output of one size: A gives {shapes[0]}, and B {shapes[1]}"
         )
     gap = max(relative_gap(x.a.of(a.outputs), x.order(x.b.of(b.outputs))) for x in pairs)
-    found = Parting((_title(a), _title(b)), None, gap, notes=_notes(a, b, pairs))
+    found = Parting((a.title, b.title), None, gap, notes=_notes(a, b, pairs))
     verdict = _judged(a, b, pairs) if gap < _DRIFT else None
     if verdict and verdict.matches:
         return dataclasses.replace(found, outputs=verdict)
@@ -144,6 +137,7 @@ def _frontier(
 ) -> Frontier:
     parts = collections.Counter((each.output, each.block.counts) for each in paired)
     in_part = any(count < math.prod(counts) for (_, counts), count in parts.items())
+    in_part |= any(each.block.leading for each in paired)
     nodes = [node for each in wrong for node in recording.outputs[each.output]]
     return Frontier(recording, matches, nodes, in_part)
 
@@ -162,7 +156,7 @@ def _locate(found: Parting, a: Frontier, b: Frontier, matches: Matches) -> bool:
     meeting = explaining.earliest(roots, a, b)
     found.first, found.gap = explaining.measured(*meeting, matches)
     found.last = explaining.last_agreeing(roots, a, b, matches)
-    found.causes = explaining.causes(meeting, a, b, matches)
+    found.causes = causes(meeting, a, b, matches)
     if found.causes:
         return False
     if views := explaining.other_views(meeting, a, b):
@@ -180,75 +174,16 @@ def _notes(a: Side, b: Side, pairs: list[Pair]) -> list[str]:
         paired = collections.Counter(each.output for each in ends)
         if left := [side.output_name(at) for at in range(len(side.outputs)) if at not in paired]:
             notes.append(f"Not compared, as only {side.name} has them: {listed(left)}.")
-        parts = [x.text(side) for x in ends if paired[x.output] < math.prod(x.block.counts)]
+        parts = [
+            x.text(side)
+            for x in ends
+            if x.block.leading or paired[x.output] < math.prod(x.block.counts)
+        ]
         if parts:
-            notes.append(f"Of {side.name}, only the nearest part is compared: {listed(parts)}.")
+            notes.append(f"Of {side.name}, only a part is compared: {listed(parts)}.")
         if side.differs_from_record():
             notes.append(
                 f"{side.name}'s recorded result is not that of its replay, which is what is "
                 "compared here: `hlo bisect` finds why."
             )
     return notes
-
-
-def _against_file(side: Side, path: str, store: Store) -> Parting:
-    file = read_arrays(path)
-    arrays = {x.key or f"arr_{at}": x.array for at, x in enumerate(arrays_in(file)) if x.array.size}
-    if not arrays:
-        raise HloError("this file holds no array", file=file.file)
-    note_fake_data(side)
-    run, saved = record(side, store, _SAMPLES + 1), record_arrays(file.file, arrays, store)
-    matches = Matches(run, saved)
-    is_first = side.name == "B"
-    names = (os.path.basename(file.file), _title(side))
-    found = Parting(names if is_first else names[::-1])
-    if not (missing := [each for each in saved.nodes if not matches.is_covered(each)]):
-        return found
-
-    def equal(key: Node) -> Link:
-        return min(matches.links[key], key=lambda each: each.other.number)
-
-    def paired(key: Node, link: Link) -> Spots:
-        spots = explaining.spot(key, link.block), explaining.spot(link.other, link.other_block)
-        return Spots(*spots) if is_first else Spots(*spots[::-1])
-
-    agreeing = [each for each in saved.nodes if matches.is_covered(each)]
-    if file.is_ordered:
-        key = missing[0]
-        like = _most_like(key, run, matches)
-        before = [each for each in agreeing if each.number < key.number]
-    else:  # the module's order must stand for the file's
-        likes = {each: _most_like(each, run, matches) for each in missing}
-        key = min(missing, key=lambda x: (getattr(likes[x], "number", math.inf), _natural(x)))
-        like = likes[key]
-        before = sorted(agreeing, key=lambda each: equal(each).other.number)
-        before = [x for x in before if not like or equal(x).other.number < like.number]
-    found.last = paired(before[-1], equal(before[-1])) if before else None
-    if like:
-        pair = (key, like) if is_first else (like, key)
-        found.first, found.gap = explaining.measured(*pair, matches)
-    else:
-        found.first = (
-            Spots(explaining.spot(key), None) if is_first else Spots(None, explaining.spot(key))
-        )
-    found.causes = [
-        f"nothing in the module equals {key.label}, and this is the nearest"
-        if like
-        else f"nothing in the module equals {key.label}, or is near it"
-    ]
-    found.notes = [f"The module has {len(agreeing):,} of the file's {len(saved.nodes):,} arrays."]
-    return found
-
-
-def _most_like(key: Node, run: Recording, matches: Matches) -> Node | None:
-    offers = []
-    for node in matches.similar(key, run):
-        if nearest := explaining.nearest_blocks(key, node, matches):
-            offers.append((nearest[0], node.number, node))
-    return min(offers)[2] if offers and min(offers)[0] < _UNRELATED else None
-
-
-def _natural(key: Node) -> list[object]:
-    return [
-        int(x[:18]) if at % 2 else x for at, x in enumerate(re.split(r"([0-9]+)", key.label or ""))
-    ]

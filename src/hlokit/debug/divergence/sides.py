@@ -78,6 +78,11 @@ class Side:
     def output_paths(self) -> tuple[str | None, ...]:
         return paths_of(self.snapshot.module).outputs
 
+    @property
+    def title(self) -> str:
+        module = self.snapshot.module
+        return os.path.basename(module.source.file or "") or module.name
+
     def output_name(self, at: int) -> str:
         return output_name(at, self.output_paths[at])
 
