@@ -9,7 +9,7 @@ from hlokit.analysis.visits import all_visits
 from hlokit.formats.sources import as_module
 
 jax = pytest.importorskip("jax")
-nnx = pytest.importorskip("flax.nnx")
+nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)  # it may lag behind JAX
 jnp = jax.numpy
 X = jnp.ones((3, 8))
 
@@ -89,7 +89,7 @@ def test_the_first_of_like_layers_has_its_gradient():
 
 
 def test_equinox():
-    eqx = pytest.importorskip("equinox")
+    eqx = pytest.importorskip("equinox", exc_type=ImportError)
     mlp = eqx.nn.MLP(8, 8, 8, 2, key=jax.random.key(0))
     snapshot = hlokit.jax.capture(lambda model, x: jax.vmap(model)(x), mlp, X)
     assert counted(snapshot, "dot") == {(f"layers.{at}", "forward"): 1 for at in range(3)}

@@ -86,7 +86,7 @@ def test_a_bad_folder_is_refused_at_once(tmp_path):
 
 
 def nnx_step():
-    nnx, optax = map(pytest.importorskip, ("flax.nnx", "optax"))
+    nnx, optax = (pytest.importorskip(x, exc_type=ImportError) for x in ("flax.nnx", "optax"))
     model = nnx.Sequential(nnx.Linear(4, 4, rngs=nnx.Rngs(0)))
 
     @nnx.jit

@@ -235,13 +235,13 @@ class _Cutter:
         def options(size: int) -> list[int]:
             return sorted(x for x in {size, 2, 3, *self._counts} if x > 1 and size % x == 0)
 
-        found = []
-        axes = range(len(shape))
+        found: list[tuple[int, ...]] = []
+        axes, elements = range(len(shape)), math.prod(shape)
         for cut in itertools.chain(*(itertools.combinations(axes, n) for n in (1, 2))):
             for chosen in itertools.product(*(options(shape[at]) for at in cut)):
                 counts = tuple(chosen[cut.index(at)] if at in cut else 1 for at in axes)
                 pieces: int = math.prod(counts)
-                kinds = self._kinds.get(math.prod(shape) // pieces, set())
+                kinds = self._kinds.get(elements // pieces, set())
                 # Only loops and devices cut two axes at once.
                 is_likely = len(cut) == 1 or self._counts.issuperset(chosen)
                 is_alike = kinds and (kind == _ANY or kinds & {kind, _ANY})
