@@ -2,14 +2,15 @@
 
     python benchmarks/diverging.py FOLDER [TOKENS] [LAYERS...]
 
-One side has the wrong GELU in its middle layer. It needs what precision.py needs, and leaves the
-snapshots in FOLDER.
+One side has the wrong GELU from its second layer on. It needs what precision.py needs, and leaves
+the snapshots in FOLDER.
 """
 
 from __future__ import annotations
 
 import multiprocessing
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from measure import process, show
@@ -19,7 +20,7 @@ from precision import HLO, write_snapshot
 DIVERGE = ("-c", "import sys, hlokit; assert hlokit.debug.diverge(*sys.argv[1:]).first")
 
 
-def snapshot(folder: str, length: int, layers: int, wrong: tuple[int, ...]) -> Path:
+def snapshot(folder: str, length: int, layers: int, wrong: Sequence[int]) -> Path:
     path = Path(folder, f"distilgpt2.{length}.{layers}.{'wrong' if wrong else 'right'}.pb")
     if not path.exists():  # in a process of its own, whose memory is not counted below
         options = {"layers": layers, "exact_gelu": wrong}
@@ -34,7 +35,7 @@ def main(folder: str, length: str = "128", *depths: str) -> None:
     Path(folder).mkdir(parents=True, exist_ok=True)
     times = []
     for layers in map(int, depths or ("6", "60")):
-        paths = [snapshot(folder, int(length), layers, x) for x in ((), (layers // 2,))]
+        paths = [snapshot(folder, int(length), layers, x) for x in ((), range(1, layers))]
         run_seconds, run_peak = map(sum, zip(*(process(*HLO, "run", each) for each in paths)))
         seconds, peak = process(*DIVERGE, *paths)
         title = f"diverge over both runs, {layers} layers"
