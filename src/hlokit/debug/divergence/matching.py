@@ -61,7 +61,7 @@ class Matches:
         self._limit = USUAL
         self._tried: set[object] = set()
         self._summaries: dict[tuple[Node, tuple[int, ...]], Array] = {}
-        self._cutters = {a: _Cutter(b), b: _Cutter(a)}
+        self._cutters = {a: _Cutter(a, b), b: _Cutter(b, a)}
         self._copies: dict[Node, list[Node]] = {}
         ours, theirs = self._distinct(a), self._distinct(b)
         both_ways = ((ours, theirs), (theirs, ours))
@@ -222,13 +222,20 @@ class _Index(NamedTuple):
 
 
 class _Cutter:
-    """Lists the ways to cut an array into blocks that `other` may have."""
+    """Lists the ways to cut an array into blocks that `other` may have.
 
-    def __init__(self, other: Recording) -> None:
+    A side that works piece by piece has more values of that size and opcode than one that does not.
+    """
+
+    def __init__(self, own: Recording, other: Recording) -> None:
         self._counts = other.cuts - {1}
         self._kinds: dict[int, set[str]] = collections.defaultdict(set)
-        for node in _kept(other):
-            self._kinds[math.prod(node.shape)].add(_kind(node))
+        ours, theirs = (
+            collections.Counter((math.prod(x.shape), x.opcode, _kind(x)) for x in _kept(each))
+            for each in (own, other)
+        )
+        for size, _, kind in theirs - ours:
+            self._kinds[size].add(kind)
         self.of = functools.cache(self._of)
 
     def _of(self, shape: tuple[int, ...], kind: str) -> list[tuple[int, ...]]:
@@ -256,7 +263,7 @@ def _kind(node: Node) -> str:
 
 
 def _kept(recording: Recording) -> Iterator[Node]:
-    return (each for each in recording.nodes if not each.is_view and math.prod(each.shape))
+    return (each for each in recording.nodes if not each.is_view and 0 not in each.shape)
 
 
 def _louder(node: Node, other: Node) -> float:
