@@ -141,7 +141,7 @@ _BY_KIND: dict[str, Mapping[str, Callable[..., Array]]] = {
 }
 
 # Ops that read the bits as signed or as unsigned, whatever the type says.
-_READS_SIGNED = {
+READS_SIGNED = {
     "count-leading-zeros": False,
     "popcnt": False,
     "shift-right-arithmetic": True,
@@ -176,7 +176,7 @@ _OPERATORS: dict[Any, Function] = {
 def ufunc_of(opcode: str, element_type: ElementType) -> Ufunc | None:
     """The ufunc that is the op on this type's working type, if there is one."""
     function = _BY_KIND[working_type(element_type).dtype.kind].get(opcode)
-    return function if isinstance(function, Ufunc) and opcode not in _READS_SIGNED else None
+    return function if isinstance(function, Ufunc) and opcode not in READS_SIGNED else None
 
 
 @kernel(" ".join(name for name in _INTEGER | _FLOAT if name.islower()) + " compare")
@@ -201,8 +201,8 @@ def _typed(
     name: str, types: tuple[ElementType, ...], result: ElementType, total: bool
 ) -> Function | None:
     read = types
-    if name in _READS_SIGNED and types[0].is_integer:
-        read = tuple(integer_type(each.bits, _READS_SIGNED[name]) for each in types)
+    if name in READS_SIGNED and types[0].is_integer:
+        read = tuple(integer_type(each.bits, READS_SIGNED[name]) for each in types)
     work = working_type(*read, *([result.component] if result.component.is_float else []))
     if work.is_complex and name in _COMPLEX_FORMULAS:
         work = ElementType.C128

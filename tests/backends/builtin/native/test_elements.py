@@ -16,6 +16,8 @@ def corners(element_type):
     dtype = element_type.dtype
     if element_type is ElementType.PRED:
         return np.array([False, True, True])
+    if element_type.bits < 8 or (element_type.is_float and element_type.bits == 8):
+        return np.arange(1 << element_type.bits, dtype=np.uint8).view(dtype)
     if element_type.is_integer:
         least, greatest = np.iinfo(dtype).min, np.iinfo(dtype).max
         # The last is just above a tie of bf16, which rounding twice would lose.
@@ -64,7 +66,7 @@ def test_floats(element_type):
         ("pred", "is-finite(x)"),
         *[(element_type, "fma(x, y, x)")] * (element_type.bits == 32),
         ("pred", "compare(x, y), direction=LT, type=TOTALORDER"),
-        (f"u{element_type.bits}", "bitcast-convert(x)"),
+        *[(f"u{element_type.bits}", "bitcast-convert(x)")] * (element_type.bits != 6),
         (element_type, "reduce-precision(x), exponent_bits=4, mantissa_bits=2"),
         (element_type, "reduce-precision(x), exponent_bits=11, mantissa_bits=0"),
     ]
@@ -77,7 +79,11 @@ def test_predicates():
 
 @pytest.mark.parametrize("source", KINDS, ids=str)
 def test_conversions(source):
-    compare_on_pairs(source, [(target, "convert(x)") for target in KINDS])
+    """The small types all go by way of f32 or s8, so a few of them stand for the rest."""
+    few = ("s4", "u2", "f4e2m1fn", "f8e4m3fn")
+    targets = [each for each in KINDS if each.bits > 8 or each in ("pred", "s8", "u8", *few)]
+    targets = KINDS if source in ("f32", "f64", "s64") else targets
+    compare_on_pairs(source, [(target, "convert(x)") for target in targets])
 
 
 def test_bf16_is_rounded_after_every_op():

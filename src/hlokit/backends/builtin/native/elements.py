@@ -1,7 +1,7 @@
 """What the elementwise ops do to registers, with the NumPy tier's answers in every corner.
 
-A bf16 is held as a `float` whose low bits are zero. Both 16-bit types are computed in `float`,
-and rounded after every op.
+A bf16 is held as a `float` whose low bits are zero. All narrow floats are computed in `float`, and
+rounded after every op. An integer under 8 bits is held as the `i8` of the same value.
 """
 
 from __future__ import annotations
@@ -11,15 +11,18 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from hlokit.backends.builtin.native import transcendental
+from hlokit.backends.builtin.native import small_floats, transcendental
 from hlokit.backends.builtin.native.ir_builder import BITS, Register
 from hlokit.ir.element_type import ElementType
+from hlokit.kernels.elementwise import READS_SIGNED
 from hlokit.kernels.numbers import float_format, limits
 
 PRED, BF16, F16 = ElementType.PRED, ElementType.BF16, ElementType.F16
 KINDS = {
+    # Older releases of ml_dtypes lack the one that is left out.
+    **{e: "i8" for e in ElementType if 0 < e.bits <= 8 and e is not ElementType.F8E5M3FNU},
     PRED: "i1",
-    **{ElementType[f"{sign}{bits}"]: f"i{bits}" for sign in "SU" for bits in (8, 16, 32, 64)},
+    **{ElementType[f"{sign}{bits}"]: f"i{bits}" for sign in "SU" for bits in (16, 32, 64)},
     BF16: "float",
     F16: "half",
     ElementType.F32: "float",
@@ -40,13 +43,21 @@ def decode(stored: Register, element_type: ElementType) -> Register:
         return stored.test("ne", 0)
     if element_type is BF16:
         stored = stored.cast("zext", "i32") << 16
-    return stored.cast("bitcast", KINDS[element_type])
+    return _wrapped(stored.cast("bitcast", KINDS[element_type]), element_type)
 
 
 def encode(value: Register, element_type: ElementType) -> Register:
     if element_type is BF16:
         return (value.bits() >> 16).cast("trunc", "i16")
-    return value.cast("zext", stored_kind(element_type))
+    return _wrapped(value, element_type, signed=False).cast("zext", stored_kind(element_type))
+
+
+def _wrapped(x: Register, element_type: ElementType, *, signed: bool | None = None) -> Register:
+    """The value of the low bits, if the type has fewer than 8."""
+    if (spare := 8 - element_type.bits) <= 0:
+        return x
+    is_signed = element_type.is_signed if signed is None else signed
+    return (x << spare).apply("ashr", spare) if is_signed else x & (255 >> spare)
 
 
 def covers(opcode: str, element_type: ElementType) -> bool:
@@ -63,7 +74,11 @@ def apply(
     opcode, *attributes = detail
     if opcode in _ON_ANY:
         return _ON_ANY[opcode](source, result, *operands, *attributes)
-    value = _table(source)[opcode](*map(_widened, operands))
+    if opcode in READS_SIGNED:
+        operands = [_wrapped(each, source, signed=READS_SIGNED[opcode]) for each in operands]
+    value = _table(source)[opcode](*(_widened(each, source) for each in operands))
+    if opcode == "count-leading-zeros" and source.bits < 8:
+        value -= 8 - source.bits
     if result is BF16 and opcode in _EXACT:
         return value
     return _narrowed(value, result, tidy_nan=opcode in _KEEPS_NAN_TIDY)
@@ -75,7 +90,13 @@ def _table(element_type: ElementType) -> dict[str, _Function]:
     return _FLOAT if element_type.is_float else _PREDICATE
 
 
-def _widened(x: Register) -> Register:
+def _is_small_float(element_type: ElementType) -> bool:
+    return element_type.is_float and element_type.bits <= 8
+
+
+def _widened(x: Register, source: ElementType) -> Register:
+    if _is_small_float(source):
+        return small_floats.widened(x, source)
     return x.cast("fpext", "float") if x.kind == "half" else x
 
 
@@ -87,33 +108,35 @@ def _rounded_bits(x: Register, dropped: int) -> Register:
 
 
 def _narrowed(x: Register, to: ElementType, *, tidy_nan: bool = False) -> Register:
-    """From `float`. A NaN with low bits set might round to something else."""
+    """From the working type. A NaN with low bits set might round to something else."""
+    if _is_small_float(to):
+        return small_floats.narrowed(x, to)
     if to is not BF16:
-        return x.cast("fptrunc", "half") if to is F16 else x
+        return x.cast("fptrunc", "half") if to is F16 else _wrapped(x, to)
     if not tidy_nan:
         x = x.test("uno", x).choose(x.like(math.nan).intrinsic("copysign", x), x)
     return _rounded_bits(x, 16)
 
 
 def _convert(source: ElementType, result: ElementType, x: Register) -> Register:
-    x, kind = _widened(x), KINDS[result]
+    x, kind = _widened(x, source), KINDS[result]
     if result is PRED:
         return x.test("une" if source.is_float else "ne", 0)
     if result.is_integer:
         if source.is_float:
             return _saturated(x, result)
         extend = "sext" if source.is_signed else "zext"
-        return x.cast("trunc" if BITS[kind] < BITS[x.kind] else extend, kind)
-    if result.bits == 16:
+        return _wrapped(x.cast("trunc" if BITS[kind] < BITS[x.kind] else extend, kind), result)
+    if result.bits <= 16:
         kind = "double" if source.bits > 16 and source is not ElementType.F32 else "float"
     if source.is_float:
         x = x.cast("fpext" if kind == "double" else "fptrunc", kind)
     else:
-        if source.bits == 64 and result.bits == 16:  # keep a trace of what f64 would drop
+        if source.bits == 64 and result.bits <= 16:  # keep a trace of what f64 would drop
             sticky = (x & ~0x7FF) | (((x & 0x7FF) + 0x7FF) & 0x800)
             x = (x + (2**53 if source.is_signed else 0)).test("ult", 2**54).choose(x, sticky)
         x = x.cast("sitofp" if source.is_signed else "uitofp", kind)
-    if result.bits == 16:
+    if result.bits <= 16:
         return _narrowed(_to_odd_float(x) if kind == "double" else x, result)
     return x
 
@@ -138,8 +161,10 @@ def _compare(
     source: ElementType, _: ElementType, x: Register, y: Register, direction: str, total: bool
 ) -> Register:
     relation = direction.lower()
+    if _is_small_float(source) or not total:
+        x, y = _widened(x, source), _widened(y, source)
     if source.is_float and not total:
-        return _widened(x).test("une" if relation == "ne" else f"o{relation}", _widened(y))
+        return x.test("une" if relation == "ne" else f"o{relation}", y)
     if source.is_float:
         x, y = _total_order(x), _total_order(y)
     if relation not in ("eq", "ne"):
@@ -154,7 +179,7 @@ def _total_order(x: Register) -> Register:
 def _reduce_precision(
     source: ElementType, _: ElementType, operand: Register, exponent_bits: int, mantissa_bits: int
 ) -> Register:
-    x = result = _widened(operand)
+    x = result = _widened(operand, source)
     if (dropped := (52 if x.kind == "double" else 23) - mantissa_bits) > 0:
         result = _rounded_bits(x, dropped)
     if exponent_bits < float_format(source)[0]:

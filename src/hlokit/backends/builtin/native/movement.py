@@ -76,6 +76,10 @@ def _slice(block: Block, instruction: Instruction, x: Node) -> Node:
 
 def _can_reinterpret(instruction: Instruction) -> bool:
     types = (instruction.operands[0].shape.element_type, instruction.shape.element_type)
+    widths = {each.bits for each in types}
+    # There is no integer of 6 bits, and a bitcast counts a narrow element as its layout stores it.
+    if len(widths) > 1 and (6 in widths or (min(widths) < 8 and instruction.opcode == "bitcast")):
+        return False
     return all(each.is_float or each.is_integer for each in types)
 
 

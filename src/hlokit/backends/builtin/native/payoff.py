@@ -14,6 +14,7 @@ from hlokit.analysis.loops import Loops
 from hlokit.backends.builtin.native.applying import piecemeal_seconds
 from hlokit.backends.builtin.native.partition import Expansions, inlined
 from hlokit.ir.computation import Computation
+from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import ShapeIndex
 from hlokit.ir.value import Value
@@ -29,6 +30,7 @@ _A_STEP = 1.5e-6
 _A_NATIVE_CALL = 6e-6
 _AN_ELEMENT = 0.3e-9  # what NumPy takes beyond native code, in types that it has loops for
 _A_NARROW_ELEMENT = 1.5e-9  # and in the 16-bit floats, which it widens and rounds
+_A_SMALL_ELEMENT = 5e-9  # and in the floats and integers that ml_dtypes converts one by one
 _A_COMPLEX_PRODUCT = 3e-9  # which it takes apart, so that nothing is fused
 _SHARE_SAVED = 0.7  # of a loop's time, where its arrays are large and native code gains least
 _HASTE = 0.5  # of those times, that a loop takes to compile for one run
@@ -58,8 +60,7 @@ def estimate(
                 has_loop |= called[each].has_loop or op.opcode == "while"
         elif op.elementwise or op.opcode in _FOLDS:
             source = instruction.operands[0].shape
-            narrow = source.element_type.bits == 16 or shape.element_type.bits == 16
-            each_element = _A_NARROW_ELEMENT if narrow else _AN_ELEMENT
+            each_element = max(_an_element(each.element_type) for each in (source, shape))
             if op.opcode == "multiply" and shape.element_type.is_complex:
                 each_element = _A_COMPLEX_PRODUCT
             sizes = (each.shape.size for each in (instruction, *instruction.operands))
@@ -76,6 +77,14 @@ def estimate(
         if not callees and instruction.called_computations:
             saving += piecemeal(instruction, called)
     return Estimate(saving, compiling, has_loop)
+
+
+@functools.cache
+def _an_element(element_type: ElementType) -> float:
+    if element_type.bits == 16:
+        return _A_NARROW_ELEMENT
+    is_small = 0 < element_type.bits < (16 if element_type.is_float else 8)
+    return _A_SMALL_ELEMENT if is_small else _AN_ELEMENT
 
 
 def piecemeal(instruction: Instruction, called: Mapping[Computation, Estimate]) -> float:

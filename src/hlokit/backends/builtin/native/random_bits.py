@@ -23,7 +23,12 @@ def _bits_of(instruction: Instruction) -> Shape:
 def _covers(instruction: Instruction) -> bool:
     state, bits = instruction.operands[0].shape, _bits_of(instruction)
     is_plain = state.element_type in (U32, U64) and state.nbytes in (16, 24)
-    return is_plain and bits.size > 0 and bits.element_type is not ElementType.PRED
+    return (
+        is_plain
+        and bits.size > 0
+        and bits.element_type.bits >= 8
+        and bits.element_type is not ElementType.PRED
+    )
 
 
 @rule("rng-bit-generator", covers=_covers)

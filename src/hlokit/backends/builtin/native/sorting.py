@@ -24,7 +24,7 @@ from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.kernels.blocks import inverse
 from hlokit.kernels.comparators import Key, find_keys
-from hlokit.kernels.numbers import integer_type, limits
+from hlokit.kernels.numbers import integer_type, limits, working_type
 from hlokit.kernels.registry import Called
 from hlokit.kernels.scalar_graph import Trace, trace
 
@@ -81,6 +81,8 @@ def _sort(block: Block, instruction: Instruction, comparator: Callee, *operands:
 
 def _integers(x: Node, is_total: bool, descending: bool) -> Node:
     """Integers that rise in the wanted order."""
+    if x.type.bits <= 8:  # some floats have no sign, or spend -0 on NaN
+        x = x.to(working_type(x.type))
     if x.type.is_float:
         bits = x.bits_as(integer_type(x.type.bits, True))
         x = bits ^ (bits.apply("shift-right-arithmetic", x.type.bits - 1) >> 1)
