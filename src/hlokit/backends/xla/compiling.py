@@ -56,11 +56,13 @@ def compile_for(
 
     `target` is "cpu", a chip such as "h100" or "v5e", a TPU topology such as "v5e:2x2", or the
     path of a GPU's target config. The chip need not be there. With `stub_custom_calls`, a GPU's
-    compiler accepts kernels that it lacks, and leaves their calls as they are.
-    `dump_passes` is a new or empty folder, which gets the module after
-    each pass, even if the compiler then fails. `flags` are XLA's own, and `timeout` is in seconds.
-    The module is also saved to `output`, with the assignment and a snapshot's data if that is a
-    proto. Of a dump folder, it compiles the module from before optimization.
+    compiler accepts kernels that it lacks, and leaves their calls as they are. `flags` are XLA's
+    own, and `timeout` is in seconds. Of a dump folder, it compiles the module from before
+    optimization.
+
+    `dump_passes` is a new or empty folder, which gets the module after each pass, even if the
+    compiler then fails. The module is also saved to `output`, with the assignment and a snapshot's
+    data if that is a proto.
     """
     if isinstance(module, str | os.PathLike) and is_folder(module):
         module = Reading().unoptimized(module).module(module)
