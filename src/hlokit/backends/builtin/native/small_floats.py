@@ -47,7 +47,7 @@ def _format(element_type: ElementType) -> _Format:
         float(info.smallest_normal),
         0 if element_type.is_unsigned_float else 1 << (element_type.bits - 1),
         codes(float(info.max))[0],
-        codes(0),
+        codes(0.0),
         codes(math.inf),
         codes(math.nan),
         math.isinf(np.float32(math.inf).astype(dtype)),
