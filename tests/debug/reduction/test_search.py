@@ -76,3 +76,15 @@ def test_a_loops_state_is_frozen_in_a_form_that_xla_takes():
 def test_original_that_is_not_interesting():
     with pytest.raises(hlokit.HloError, match="not interesting"):
         reduce(entry("ROOT x = f32[] parameter(0)"), lambda each: False)
+
+
+def test_outputs_that_do_not_matter_are_dropped():
+    module = hlokit.parse("""HloModule m
+        ENTRY e {
+          x = f32[1] parameter(0)
+          count = s32[] constant(35)
+          root = f32[1] sqrt(x)
+          ROOT t = (s32[], f32[1], f32[1]) tuple(count, root, x)
+        }""")
+    best = reduce(module, lambda each: "sqrt" in opcodes(each))
+    assert opcodes(best) == ["parameter", "sqrt"]

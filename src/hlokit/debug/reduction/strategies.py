@@ -76,6 +76,23 @@ def _remove(case: Case, chosen: Sequence[Instruction]) -> Case:
     return Case(module, None, case.options)
 
 
+def _outputs(case: Case) -> range:
+    root = case.module.entry.root
+    return range(len(root.operands) if root.opcode == "tuple" else 0)
+
+
+def _drop_outputs(case: Case, chosen: Sequence[int]) -> Case:
+    edited, _ = case.copy()
+    entry = edited.module.entry
+    if not (kept := tuple(x for at, x in enumerate(entry.root.operands) if at not in chosen)):
+        return case
+    shape = Shape.tuple_of(each.shape for each in kept)
+    root = entry.add(Instruction("outputs", OPS["tuple"], shape, kept)) if kept[1:] else kept[0]
+    entry.set_root(root, check_shape=False)
+    edited.module.forget_signature()
+    return edited
+
+
 def _each(
     name: str, is_site: Callable[[Instruction], object], edit: Callable[[Instruction], object]
 ) -> Strategy:
@@ -263,6 +280,7 @@ STRATEGIES = (
     Strategy("run one iteration", loop_states, _run_one_iteration),
     Strategy("take one device", _bodies, _take_one_device),
     _whole("simplify tuples", tuple_simplifier),
+    Strategy("drop outputs", _outputs, _drop_outputs),
     *map(_bypass, range(2)),
     _each("make constants", _is_inner, _make_constant),
     _shrinking(lambda size: 1),
