@@ -223,3 +223,26 @@ def test_a_function_s_own_platform_gets_through():
     assert hlokit.run(hlokit.jax.capture(bound, two, platform="tpu")) == 4
     with pytest.raises(hlokit.HloError, match="must be cpu, gpu or tpu"):
         hlokit.jax.capture(abs, two, platform="tpuv5")
+
+
+def test_a_step_that_updates_its_model_in_place_keeps_its_backward_pass():
+    nnx, optax = (pytest.importorskip(x, exc_type=ImportError) for x in ("flax.nnx", "optax"))
+    rngs = nnx.Rngs(0)
+    model = nnx.Sequential(nnx.Linear(4, 4, rngs=rngs), nnx.Dropout(0.5, rngs=rngs))
+    optimizer, x = nnx.Optimizer(model, optax.sgd(0.1), wrt=nnx.Param), jnp.ones((2, 4))
+
+    @nnx.jit
+    def step(model, optimizer, x):
+        loss, gradients = nnx.value_and_grad(lambda m: m(x).sum())(model)
+        optimizer.update(model, gradients)
+        return loss
+
+    snapshot = capture(step, model, optimizer, x)
+    paths = paths_of(snapshot.module).outputs
+    assert paths[0] == "result['result']"
+    (kernel,) = (array for path, array in zip(paths, snapshot.result) if "kernel" in path)
+    assert not np.allclose(kernel, model.layers[0].kernel[...])
+    step(model, optimizer, x)
+    np.testing.assert_allclose(kernel, model.layers[0].kernel[...], 1e-6)
+    assert capture(nnx.jit(lambda m, x: m(x)), model, x).result.shape == (2, 4)
+    assert len(capture(nnx.jit(nnx.grad(lambda m, x: m(x).sum())), model, x).result) == 2

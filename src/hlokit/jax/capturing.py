@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from hlokit.analysis.products import is_product
 from hlokit.errors import HloError, HloWarning
 from hlokit.formats.stablehlo import from_program
 from hlokit.ir.shape import Shape
 from hlokit.ir.snapshot import Snapshot
 from hlokit.ir.value import Array, Value, build_value
 from hlokit.jax.staging import Arguments, Staged, describing_a_tpu, passed
+from hlokit.jax.updates import returning_updates
 
 _RAISED = re.compile(r"[\w.]*(?:Error|Exception): ")
 
@@ -28,7 +30,8 @@ def capture(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Snapshot:
     The module is as JAX hands it to XLA, with source lines and the paths of parameters and
     outputs. Of a plain function's arguments, only arrays become parameters. Donated arrays are
     copied first, so the caller keeps them. If an argument is a `jax.ShapeDtypeStruct`, nothing
-    runs, and the snapshot has only the module.
+    runs, and the snapshot has only the module. Where `f` trains its arguments in place, as an NNX
+    step does, the result is `{"result": ..., "updated": ...}`.
 
     With `platform="tpu"`, the module is lowered for a TPU, Pallas kernels included. Where there is
     none, the snapshot has no result, and kernels that ask for their chip are told of a v5e. If `f`
@@ -43,13 +46,12 @@ def capture(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Snapshot:
             raise HloError(f"the platform must be cpu, gpu or tpu, not '{platform}'")
         if platform != jax.default_backend():
             with describing_a_tpu() if platform == "tpu" else contextlib.nullcontext():
-                traced, data = staged.trace((args, kwargs))
-                lowered = traced.lower(lowering_platforms=(platform.replace("gpu", "cuda"),))
+                platforms = (platform.replace("gpu", "cuda"),)
+                lowered, data = _lowered(f, staged, (args, kwargs), lowering_platforms=platforms)
             return snapshot_of(lowered, data)
     # Only the outermost `jit` donates, and around a plain function that is ours.
     arguments = (args, kwargs) if staged.is_plain else staged.spared((args, kwargs))
-    traced, data = staged.trace(arguments)
-    lowered = traced.lower()
+    lowered, data = _lowered(f, staged, arguments)
     snapshot = snapshot_of(lowered, data)
     if snapshot.arguments is not None:
         try:
@@ -63,6 +65,22 @@ def capture(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Snapshot:
         else:
             record_result(snapshot, outputs)
     return snapshot
+
+
+def _lowered(
+    f: Callable[..., Any], staged: Staged, arguments: Arguments, **how: Any
+) -> tuple[Any, Arguments]:
+    """NNX writes back even state that is unchanged, so updates count only if they take products."""
+    whole = Staged(returning_updates(f), "capture") if staged.is_plain else staged
+    traced, data = whole.trace(arguments)
+    lowered = traced.lower(**how)
+    if whole is staged or not (isinstance(traced.out_info, dict) and "updated" in traced.out_info):
+        return lowered, data
+
+    def products(each: Any) -> int:
+        return sum(map(is_product, from_program(each.compiler_ir("stablehlo")).instructions()))
+
+    return max(staged.trace(arguments)[0].lower(**how), lowered, key=products), data
 
 
 def _is_ours(f: Callable[..., Any], platform: str) -> bool:

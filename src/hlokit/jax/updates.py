@@ -19,21 +19,33 @@ def updates_to(
     known = set(map(id, before))
 
     def is_new(leaf: Any) -> bool:
-        return isinstance(leaf, jax.Array) and id(leaf) not in known and not leaf.is_deleted()
+        if not isinstance(leaf, jax.Array) or id(leaf) in known:
+            return False
+        return isinstance(leaf, jax.core.Tracer) or not leaf.is_deleted()
 
     if not any(map(is_new, jax.tree.leaves(arguments))):
         return {}
     return {path: leaf for path, leaf in _by_path(f, arguments).items() if is_new(leaf)}
 
 
-def returning_updates(f: Callable[..., Any], paths: Sequence[str]) -> Callable[..., Any]:
-    """Without these among its outputs, a traced step would lose its whole backward pass."""
+def returning_updates(
+    f: Callable[..., Any], paths: Sequence[str] | None = None
+) -> Callable[..., Any]:
+    """Without these among its outputs, a traced step would lose its whole backward pass.
+
+    With no `paths` they are all that the call replaces, and if there are none it is as `f`.
+    """
+    import jax
 
     @functools.wraps(f, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
+        before = jax.tree.leaves((args, kwargs))
         result = f(*args, **kwargs)
-        after = _by_path(f, (args, kwargs))
-        return {"result": result, "updated": {path: after[path] for path in paths}}
+        if paths is not None:
+            after = _by_path(f, (args, kwargs))
+            return {"result": result, "updated": {path: after[path] for path in paths}}
+        updated = updates_to(f, (args, kwargs), before)
+        return {"result": result, "updated": updated} if updated else result
 
     return call
 
