@@ -303,3 +303,11 @@ def test_a_stack_of_noise_is_noise():
         next = f32[8] dynamic-update-slice(x, nothing, i)"""
     x = np.random.default_rng(0).normal(size=8).astype(np.float32)
     assert precision(counting_loop("f32[8]", body, 8), x).outputs[0].noise
+
+
+def test_an_output_with_no_finite_element_has_no_error_of_zero():
+    module = hlokit.parse("HloModule m ENTRY e { x = bf16[4] parameter(0) y = bf16[4] log(x) }")
+    report = precision(module, np.full(4, -1, BF16))
+    assert np.isnan(report.outputs[0].error)
+    assert "No error can be measured in 1 output" in str(report)
+    assert precision(module, np.array([-1, 1, 1, 1], BF16)).outputs[0].error == 0

@@ -41,3 +41,11 @@ def test_a_reference_that_fails_loses_nothing():
     assert report.run.results[0].tolist() == [-1, -2]
     with pytest.raises(hlokit.RunError, match="not today"):
         hlokit.replay_snapshot(MODULE, backend=Refuses())
+
+
+def test_the_oracle_gives_no_error_for_an_output_that_is_all_nan():
+    module = hlokit.parse("HloModule m ENTRY e { x = f32[4] parameter(0) y = f32[4] log(x) }")
+    case = hlokit.Snapshot(module, (np.full(4, -1, np.float32),), np.full(4, np.nan, np.float32))
+    report = hlokit.replay_snapshot(case, oracle="f64")
+    assert np.isnan(report.oracle[0].error) and report.oracle[0].nearer == "neither"
+    assert "no element is finite in f64 either" in str(report)

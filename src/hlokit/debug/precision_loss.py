@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal
@@ -34,6 +35,7 @@ from hlokit.replay.inputs import Inputs
 from hlokit.replay.oracle import (
     emulating,
     error_norms,
+    is_void,
     relative_error,
     run_converted,
     run_widened,
@@ -86,7 +88,10 @@ def precision(
     for at, (path, rounded, truth) in enumerate(zip(paths_of(module).outputs, results, truths)):
         error = Error(*error_norms(rounded, truth), cancelled[at])
         better = relative_error(kept[at].astype(rounded.dtype), truth) if kept else None
-        outputs.append(OutputError(at, path, error.relative, better, error.is_noise))
+        if not error.relative and is_void(truth):
+            outputs.append(OutputError(at, path, math.nan, better, False))
+        else:
+            outputs.append(OutputError(at, path, error.relative, better, error.is_noise))
     worst = {x.worst.instruction: x for x in sorted(places.values(), key=lambda each: each.added)}
     return PrecisionReport(scopes=scopes, instructions=worst, outputs=outputs, places=places, by=by)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from hlokit.analysis.place import Place
 from hlokit.ir.instruction import Instruction
 from hlokit.replay.comparison import output_name
 from hlokit.reports import Report, Section, Table
+from hlokit.units import counted
 
 
 class PrecisionLoss(NamedTuple):
@@ -37,7 +39,7 @@ class OutputError(NamedTuple):
 
     output: int
     path: str | None  # what the user's function calls it
-    error: float
+    error: float  # NaN if no element is finite, in f64 either
     kept_error: float | None  # with the scopes of `keep` widened
     noise: bool  # whether its true value is zero, so that its relative error means nothing
 
@@ -65,6 +67,11 @@ class PrecisionReport(Report):
                 title = f"values that {verb} in their type:"
                 yield Table((), rows, right={0}, title=title, total=len(counts))
         yield self._outputs(top)
+        if void := sum(math.isnan(each.error) for each in self.outputs):
+            yield (
+                f"No error can be measured in {counted(void, 'output')}, with no finite element "
+                "even in f64. `hlo run --check nan,inf` finds the cause."
+            )
         if not self.scopes:
             yield "The module rounds no floating-point values."
         elif self.by != "instruction" and not any(each.scope for each in self.scopes):
@@ -96,6 +103,10 @@ class PrecisionReport(Report):
                 *("noise" if each.noise else f"{getattr(each, x):.1e}" for x in columns.values()),
                 output_name(each.output, each.path),
             )
-            for each in sorted(self.outputs, key=lambda each: (each.noise, -each.error))[:top]
+            for each in sorted(self.outputs, key=_rank)[:top]
         ]
         return Table((*columns, "output"), rows, total=len(self.outputs))
+
+
+def _rank(output: OutputError) -> tuple[bool, float]:
+    return output.noise, -math.inf if math.isnan(output.error) else -output.error

@@ -23,7 +23,8 @@ from hlokit.replay.timing import replay
 class OracleVerdict(NamedTuple):
     """How far one output of each backend is from a run in f64.
 
-    An error is the root mean square of the differences, over that of the f64 values.
+    An error is the root mean square of the differences, over that of the f64 values. It is NaN if
+    none of those is finite.
     """
 
     output: int
@@ -34,7 +35,7 @@ class OracleVerdict(NamedTuple):
     @property
     def nearer(self) -> Literal["backend", "reference", "neither"]:
         """Which side has the smaller error."""
-        if self.error == self.reference_error:
+        if self.error == self.reference_error or math.isnan(self.error + self.reference_error):
             return "neither"
         return "backend" if self.error < self.reference_error else "reference"
 
@@ -87,7 +88,12 @@ def judge(result: Value, reference: Value, truth: Value) -> list[OracleVerdict]:
 
 def relative_error(actual: Array, truth: Array) -> float:
     error, size = error_norms(actual, truth)
-    return error / (size or 1)
+    return math.nan if not error and is_void(truth) else error / (size or 1)
+
+
+def is_void(truth: Array) -> bool:
+    """Whether no element is finite, so that there is nothing to measure an error against."""
+    return bool(truth.size) and not np.isfinite(widen(truth)).any()
 
 
 def error_norms(actual: Array, truth: Array) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -82,6 +83,9 @@ class ReplayReport(Report):
                 label = f"device {device}: " if len(self.run.results) > 1 else ""
                 yield label + format_value(result, full=self.full)
         for each in self.oracle or ():
+            if math.isnan(each.error + each.reference_error):
+                yield f"{output_name(each.output, each.path)}: no element is finite in f64 either"
+                continue
             yield (
                 f"{output_name(each.output, each.path)}: {self.nearer(each)} is nearer the f64 "
                 f"result (relative error {each.error:.2g} on {backend}, "
