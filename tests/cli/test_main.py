@@ -4,8 +4,8 @@ from support.running import hlo
 def test_every_subcommand_loads():
     listed = hlo("--help").stdout.partition("Commands:\n")[2].splitlines()
     assert [line.split()[0] for line in listed] == (
-        "run print convert verify opt extract reduce bisect precision ls diff stats memory "
-        "collectives view compile inline-tables".split()
+        "run print convert verify opt extract reduce bisect precision diverge activations ls diff "
+        "stats memory collectives lint view compile inline-tables".split()
     )
 
 

@@ -27,6 +27,7 @@ COMMANDS = [
     *("precision {} --by line", "ls {}", "diff {} other.hlo", "diff {} other.hlo --by line"),
     *("stats {}", "stats {} --by scope", "memory {}", "memory {} --against other.hlo"),
     *("collectives {}", "view {}", "compile {} --target {}", "inline-tables missing{}", "{}"),
+    *("lint {}", "lint {} --max-memory 1", "diverge {} other.hlo", "activations {}"),
     *("bisect {} --backend builtin", "replay_computation {}"),
 ]
 

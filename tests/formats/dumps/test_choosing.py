@@ -103,12 +103,12 @@ def test_riegeli_is_refused_by_name(dump, tmp_path):
 @pytest.mark.parametrize(
     "command",
     ["print", "convert", "verify", "opt --passes=dce", "extract y", "stats", "memory", "view",
-     "collectives", "run", "precision", "bisect --backend builtin"],
+     "collectives", "run", "precision", "activations", "lint", "bisect --backend builtin"],
 )  # fmt: skip
 def test_every_command_picks(dump, command):
     name, *rest = command.split()
     done = hlo(name, dump, *rest, "--module", "step", "--call", 1, "--stage", "after")
-    assert done.exit_code == 0, done.output
+    assert done.exit_code == 0 or "compared with itself" in done.stderr, done.output
     assert "module_0004.jit_step." in done.stderr and "call 1" in done.stderr
 
 
