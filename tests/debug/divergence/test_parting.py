@@ -27,6 +27,13 @@ def test_a_transposed_output_is_another_output():
     assert "another order" in str(found)
 
 
+def test_an_output_of_another_shape_is_said_to_be_transposed():
+    rows = "y = f32[2,8] slice(x), slice={[0:2], [0:8]}"
+    turned = program(f"{rows} ROOT t = f32[8,2] transpose(y), dimensions={{1,0}}")
+    assert "axes in another order" in str(diverge(program(rows), turned))
+    assert not diverge(turned, turned).notes
+
+
 def test_one_element_of_an_argument():
     other = X.copy()
     other[5, 2] += 1e-3

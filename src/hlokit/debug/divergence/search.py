@@ -170,6 +170,8 @@ def _locate(found: Parting, a: Frontier, b: Frontier, matches: Matches) -> bool:
 
 def _notes(a: Side, b: Side, pairs: list[Pair]) -> list[str]:
     notes = []
+    if turned := [each.a.text(a) for each in pairs if not each.order.is_plain]:
+        notes.append(f"Compared with the axes in another order: {listed(turned)}.")
     for side, ends in ((a, [x.a for x in pairs]), (b, [x.b for x in pairs])):
         paired = collections.Counter(each.output for each in ends)
         if left := [side.output_name(at) for at in range(len(side.outputs)) if at not in paired]:
