@@ -85,6 +85,7 @@ def test_an_observer_sees_the_call_and_not_its_expansion():
 
 @pytest.mark.parametrize("tier", ["numpy", "native"])
 def test_a_family_may_expand_into_other_custom_calls(tier, monkeypatch):
+    targets._declare_up_to("")  # or a library that is first imported now would be forgotten
     monkeypatch.setattr(targets, "_FAMILIES", targets._FAMILIES.copy())
 
     @targets.expands(lambda call: call["custom_call_target"].startswith("log_factorial"))
