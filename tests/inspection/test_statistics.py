@@ -129,7 +129,8 @@ def test_the_ranking_goes_by_estimated_time():
 @pytest.mark.parametrize("rows", [("a", "b"), "a", None])
 def test_a_shard_maps_body_counts_for_the_whole_arrays(shardy, rows):
     jax = pytest.importorskip("jax")
-    spec, mesh = jax.sharding.PartitionSpec, jax.sharding.AbstractMesh((2, 4), ("a", "b"))
+    spec, auto = jax.sharding.PartitionSpec, (jax.sharding.AxisType.Auto,) * 2
+    mesh = jax.sharding.AbstractMesh((2, 4), ("a", "b"), axis_types=auto)
     mapped = jax.shard_map(
         jax.numpy.matmul, mesh=mesh, in_specs=(spec(rows), spec()), out_specs=spec(rows)
     )

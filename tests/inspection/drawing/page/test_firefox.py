@@ -20,6 +20,7 @@ def firefox(tmp_path):
         port=0,
         headless=True,
         workspace=str(tmp_path),
+        gecko_log=str(tmp_path / "gecko.log"),
         prefs={"network.dns.disabled": True},
     )
     try:

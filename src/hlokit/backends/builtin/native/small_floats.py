@@ -93,7 +93,10 @@ def narrowed(x: Register, element_type: ElementType) -> Register:
 
 
 def _power_of_two(x: Register) -> Register:
-    """As f8e8m0fnu, which has no zero. Ties go up, and so does all above its least value."""
+    """As f8e8m0fnu, which has no zero. Ties go up."""
     nearest = (x.bits() + (1 << (_MANTISSA - 1))) >> _MANTISSA
-    code = x.test("ogt", 2.0**-127).choose(nearest, 0)
+    # Before 0.7, ml_dtypes rounds up all that is above the least value, and the tiers must agree.
+    least = 2.0**-127
+    is_eager = np.float32(1.25 * least).astype(ml_dtypes.float8_e8m0fnu).view(np.uint8)
+    code = (x.test("ogt", least) if is_eager else x.test("oge", 1.5 * least)).choose(nearest, 0)
     return x.test("ogt", 0).choose(code, 255).cast("trunc", "i8")
