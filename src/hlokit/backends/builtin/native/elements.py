@@ -274,7 +274,9 @@ _ARITHMETIC: dict[str, _Function] = {
     "add": operator.add,
     "multiply": operator.mul,
     "negate": operator.neg,
-    "product": operator.mul,  # of a dot, which may be added to its sum before it is rounded
+    # Of a dot, which may be added to its sum before it is rounded. A first of three operands
+    # tells whether the sum needs it.
+    "product": lambda *operands: operands[-2] * operands[-1],
     "subtract": operator.sub,
 }
 _BITWISE: dict[str, _Function] = {

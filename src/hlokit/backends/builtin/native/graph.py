@@ -78,6 +78,28 @@ class Access(NamedTuple):
     def size(self) -> int:
         return math.prod(axis.size for axis in self.axes)
 
+    def within(self, inner: Access) -> Access | None:
+        """This walk over the steps of `inner`, as one over its array, if strides can say that."""
+        periods = strides_of([axis.size for axis in inner.axes])
+        reached = [self.offset // period % n for period, (n, _) in zip(periods, inner.axes)]
+        offset = inner.offset + sum(at * axis.stride for at, axis in zip(reached, inner.axes))
+        axes = []
+        for size, stride in reversed(self.axes):
+            while size > 1 and stride > 0:
+                at = next(at for at, period in enumerate(periods) if period <= stride)
+                step, rest = divmod(stride, periods[at])
+                count = min(size, -(-inner.axes[at].size // step))
+                reached[at] += (count - 1) * step
+                is_cut = count < size and (size % count or inner.axes[at].size % step)
+                if rest or is_cut or reached[at] >= inner.axes[at].size or count == 1:
+                    return None
+                axes.append((count, step * inner.axes[at].stride))
+                size, stride = size // count, stride * count
+            if stride < 0:
+                return None
+            axes.append((size, 0))
+        return None if self.starts or inner.starts else Access.of(reversed(axes), offset)
+
 
 class Combiner(NamedTuple):
     """A function of scalars, from the accumulated values and then the new ones."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
-from collections.abc import Callable, Container, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from hlokit.backends.builtin.native import runtime
@@ -23,17 +23,16 @@ from hlokit.backends.builtin.native.nests import (
     task_count,
 )
 from hlokit.backends.builtin.native.offsets import Offset
+from hlokit.backends.builtin.native.register_blocks import blocked, moves
 from hlokit.ir.graph import post_order
 
-_ROWS = 6  # of accumulators that share their loads: with two registers each, they fill AVX2's 16
-_WIDE_ROWS = 8  # with AVX-512
+_MOST_ROWS = 8  # of accumulators that share their loads
 _LATENCY = 12  # of an addition, in instructions that could have run meanwhile
 _CLEARLY_LESS = 0.999  # share of the work, for a later choice of loops to displace an earlier
 _TASK_WORK = 1 << 15  # instructions
 _LEAST_TASKS = 4  # fewer are done before another thread has woken
-_CACHED = 1 << 17  # bytes
-_PANELS = 8
-_LEAST_TO_WIDEN = 1 << 23  # products
+_MOST_TASKS = 256  # unless they would be longer than this:
+_MOST_TASK_WORK = 1 << 22
 _LEAST_TO_TUNE = 1 << 8  # elements
 
 
@@ -76,11 +75,26 @@ class NestWriter:
         self._write(Evaluator(code, self.is_loaded, pointer), self.loops, task)
 
     def _tune(self) -> None:
+        if self.size < _LEAST_TO_TUNE:
+            self.loops = self._vectorised()[0]
+            return
+        if not self._in_register_blocks():
+            self._try_each()
+        if self.work >= _LEAST_TASKS * _TASK_WORK:
+            tasks = max(min(self.work // _TASK_WORK, _MOST_TASKS), self.work // _MOST_TASK_WORK)
+            self.loops = self.loops._replace(outer=shared_out(self.loops.outer, tasks))
+
+    def _in_register_blocks(self) -> bool:
+        if not self._has_products:
+            return False
+        products, length = self.root.operands[0], self.root.detail.length
+        if outer := blocked(products, self.loops.outer, length, self.lanes):
+            self.loops, self.work = self.loops._replace(outer=outer), 2 * self.size // self.lanes
+        return bool(outer)
+
+    def _try_each(self) -> None:
         """Chooses the loops by writing each candidate, and counting what it would execute."""
         candidates = self._vectorised()
-        if self.size < _LEAST_TO_TUNE:
-            self.loops = candidates[0]
-            return
         self.loops, (self.work, piecemeal) = candidates[0], self._trial(candidates[0])
         innermost = (*self.loops.outer, *self.loops.inner)[-1]
         if piecemeal or innermost.width < self.lanes or self.root.form is Form.REDUCE:
@@ -89,23 +103,6 @@ class NestWriter:
             self._follow_lines()
         if self._has_products:
             self._improve(self._unrolled(), 0.8)
-            if self.size >= _LEAST_TO_WIDEN and runtime.has_wide_vectors():
-                self._improve(self._widened(), 0.95)
-        if self.work >= _LEAST_TASKS * _TASK_WORK:
-            self.loops = self.loops._replace(outer=self._in_tasks(self.work // _TASK_WORK))
-
-    def _in_tasks(self, tasks: int) -> list[Level]:
-        """A product goes over its rows again for each panel. If they would not stay in the cache,
-        a task takes a block of them through several panels."""
-        levels = self.loops.outer
-        if len(levels) < 3 or levels[-1].is_vector or levels[-1].width == 1:
-            return shared_out(levels, tasks)
-        *others, rows = levels
-        share = max(1, _CACHED // (self.root.operands[0].nbytes // self.root.size * rows.width))
-        if rows.rounds < 2 * share:
-            return shared_out(levels, tasks)
-        panels = math.prod(each.rounds for each in others)
-        return [*shared_out(others, panels // _PANELS), rows._replace(share=share)]
 
     def _improve(self, candidates: Sequence[_Loops], margin: float) -> None:
         bar = self.work * margin
@@ -156,13 +153,6 @@ class NestWriter:
             if not level.is_vector
         ]
 
-    def _widened(self) -> list[_Loops]:
-        """AVX-512 has registers for two panels at once, which share the loads of the rows."""
-        outer, inner = self.loops
-        if len(outer) < 3 or not outer[-2].is_vector:
-            return []
-        return [_Loops([*outer[:-3], outer[-3]._replace(width=2), *outer[-2:]], inner)]
-
     def _write(self, evaluator: Evaluator, loops: _Loops, task: Register | None) -> None:
         body = {Form.REDUCE: self._fold, Form.UPDATE: self._update}.get(self.root.form, self._map)
         with evaluator.code.fence():
@@ -206,7 +196,7 @@ class NestWriter:
         # Where the lanes run along the fold, what is left over has narrower totals of its own.
         widths = {along.width, along.size % along.width} - {0} if along else {rows[0].lanes}
         totals = [{lanes: start(row, lanes) for lanes in sorted(widths)} for row in rows]
-        for (within,) in positions(code, inner):
+        for within in self._terms(evaluator, rows, inner):
             for row, own in zip(rows, totals):
                 at = row.plus(within)
                 variables = own[at.lanes]
@@ -222,11 +212,26 @@ class NestWriter:
             for part, result in zip(parts, results):
                 evaluator.store(part, row.divide(code, how.length)[0], result)
 
+    def _terms(
+        self, evaluator: Evaluator, rows: Sequence[Offset], inner: Sequence[Level]
+    ) -> Iterator[Offset]:
+        """Opens the loops of a fold. Those of a product skip what none of the rows needs."""
+        code, factors = evaluator.code, self.root.operands[0].operands
+        needed = factors[0] if self._has_products and len(factors) == 3 else None
+        if needed and any(each.is_vector and moves(needed, each) for each in chain(*self.loops)):
+            needed = None
+        tested = max((n for n, x in enumerate(inner, 1) if needed and moves(needed, x)), default=0)
+        for (stretch,) in positions(code, inner[:tested]):
+            flags = [evaluator.value(needed, row.plus(stretch)) for row in rows] if needed else []
+            with code.when(functools.reduce(operator.or_, flags) if flags else None):
+                for (within,) in positions(code, inner[tested:]):
+                    yield stretch.plus(within)
+
     def _step(
         self, evaluator: Evaluator, totals: list[Register], sources: Sequence[Node], at: Offset
     ) -> list[Register]:
         if self._has_products and sources[0].type.is_float:
-            left, right = (evaluator.value(each, at) for each in sources[0].operands)
+            left, right = (evaluator.value(each, at) for each in sources[0].operands[-2:])
             return [left.intrinsic("fmuladd", right, totals[0])]
         values = [evaluator.value(each, at) for each in sources]
         return evaluator.combine(self.root.detail.combiner, [*totals, *values])
@@ -252,7 +257,7 @@ def signature_of(nodes: Sequence[Node], stored: Container[Node]) -> tuple[list[N
 
 def _in_rows(level: Level) -> Level:
     """As many as fit, or slightly fewer if those leave none over."""
-    most = _WIDE_ROWS if runtime.has_wide_vectors() else _ROWS
+    most = min(_MOST_ROWS, runtime.accumulators())
     exact = (rows for rows in range(most, most - 3, -1) if level.size % rows == 0)
     return level._replace(width=next(exact, min(level.size, most)))
 

@@ -192,8 +192,9 @@ def has_half() -> bool:
     return "+f16c" in _host()[2] or llvm.get_process_triple().startswith(("aarch64", "arm64"))
 
 
-def has_wide_vectors() -> bool:
-    return "+avx512f" in _host()[2]
+def accumulators() -> int:
+    """How many vectors of 64 bytes fill three quarters of the host's registers."""
+    return 24 if "+avx512f" in _host()[2] else 6
 
 
 def _load(text: str, *, quickly: bool) -> Any:
