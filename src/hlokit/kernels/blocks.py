@@ -154,8 +154,10 @@ def _within(block: Block, operand: Array) -> Block:
 
 
 def thread_count() -> int:
-    if threads := THREADS.get():
-        return threads
+    return THREADS.get() or core_count()
+
+
+def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

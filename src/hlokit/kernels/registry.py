@@ -47,6 +47,7 @@ class Called(NamedTuple):
 _FAMILIES = (
     *("structure", "elementwise", "conversion", "data_movement", "indexing", "reduction"),
     *("scatter", "windows", "sorting", "dot", "convolution", "linear_algebra", "random"),
+    "tiles",
 )
 # Where to look first for the ops that most models have, so that a run imports only what it needs.
 _LIKELY = {

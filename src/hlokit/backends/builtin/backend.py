@@ -18,6 +18,7 @@ from hlokit.backends.builtin.machine import CURRENT_RUN, drive, frame
 from hlokit.backends.builtin.ownership import release
 from hlokit.backends.builtin.program import Program
 from hlokit.backends.builtin.progress import FOLLOWING
+from hlokit.backends.builtin.streamlining.copying import streamlined
 from hlokit.backends.interface import DevicesExecutable, Executable, RunOptions
 from hlokit.errors import HloError, RunTimeoutError
 from hlokit.ir.instruction import Instruction
@@ -64,10 +65,13 @@ class BuiltinBackend:
         return lambda arguments: _execute(program, self.threads, arguments, replicas, partitions)
 
     def _program(self, module: Module, options: RunOptions, devices: int, *, once: bool) -> Program:
-        program = Program(module, options, self.tier, self.check_shapes, once=once)
-        check_memory(program, devices)
         if self.threads:
             load_blas_for(module)
+        often = self.tier == "native" or (self.tier == "auto" and not once)
+        # An observer is shown the user's own instructions.
+        copy = module if options.observer else streamlined(module, often=often)
+        program = Program(copy, options, self.tier, self.check_shapes, once=once)
+        check_memory(program, devices)
         return program
 
     def _on_one_device(self, module: Module, options: RunOptions, *, once: bool) -> Executable:

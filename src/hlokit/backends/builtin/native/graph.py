@@ -32,6 +32,7 @@ class Form(enum.Enum):
     UPDATE = "Update; the operands are the target, the source and the starts"
     REDUCE = "Reduce; the operands are the sources and as many initial values"
     WHILE = "Loop; the operands are the initial state"
+    TASKS = "Tasks; the operands are the arrays that they fill"
     CONDITIONAL = "Branches; the operands are the index and the targets"
     CALL = "Call; the operands are the arrays that it writes, then those that it only reads"
     PART = "one result of its operand, which has several"
@@ -39,7 +40,12 @@ class Form(enum.Enum):
     __hash__ = object.__hash__
 
 
-_TARGETS = {Form.UPDATE: slice(1), Form.WHILE: slice(None), Form.CONDITIONAL: slice(1, None)}
+_TARGETS = {
+    Form.UPDATE: slice(1),
+    Form.WHILE: slice(None),
+    Form.TASKS: slice(None),
+    Form.CONDITIONAL: slice(1, None),
+}
 
 
 class Axis(NamedTuple):
@@ -127,6 +133,14 @@ class Loop(NamedTuple):
     body: Block
     number: int | None  # by which a timeout finds its instruction, if it is a `while`
     trips: float  # roughly, and infinite where nothing tells
+
+
+class Tasks(NamedTuple):
+    """Runs of a block, on any threads. Each is given its number and the arrays, and updates a part
+    of those that no other touches."""
+
+    body: Block
+    count: int  # type: ignore[assignment]
 
 
 class Argument(NamedTuple):
@@ -296,6 +310,8 @@ class Node:
     def blocks(self) -> tuple[Block, ...]:
         if self.form is Form.WHILE:
             return self.detail.condition, self.detail.body
+        if self.form is Form.TASKS:
+            return (self.detail.body,)
         return self.detail.blocks if self.form is Form.CONDITIONAL else ()
 
     @property

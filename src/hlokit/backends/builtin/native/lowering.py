@@ -16,6 +16,7 @@ from hlokit.backends.builtin.native import (  # noqa: F401
     scans,
     scatter,
     sorting,
+    tiles,
     windows,
 )
 from hlokit.backends.builtin.native.graph import Block, Branches, Form, Loop, Node, Tree

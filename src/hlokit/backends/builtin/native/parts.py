@@ -39,6 +39,7 @@ class Parts:
     def __init__(self, code: Code, clock: Callable[[], int]) -> None:
         self._code, self._clock = code, clock
         self._parts: list[_Part] = []
+        self.may_cut = True
         self.siblings = 1  # blocks that would share a function with the present one, as branches do
 
     def cutting_between(self, items: Iterable[_Item]) -> Iterator[_Item]:
@@ -54,7 +55,7 @@ class Parts:
             start = len(lines)
             yield item
             length += sum(1 + _A_BUFFER * line.count("%buffer") for line in lines[start:])
-        if length * self.siblings <= _MOST_UNCUT or length < _LEAST_CUT:
+        if length * self.siblings <= _MOST_UNCUT or length < _LEAST_CUT or not self.may_cut:
             return
         parts = [
             _Part(variables[a.variable : b.variable], "\n".join(lines[a.line : b.line]), a.time)
@@ -68,19 +69,16 @@ class Parts:
     def _mark(self) -> _Mark:
         return _Mark(len(self._code.top.lines), len(self._code.prologue), self._clock())
 
-    def write(self, buffers: Sequence[Buffer], arrays: int, pointers: int) -> tuple[list[str], int]:
-        """The functions, with the entry last, and the bytes of scratch memory that they need."""
+    def bodies(self, buffers: Sequence[Buffer], pointers: int) -> tuple[list[str], int]:
+        """Of the functions, with the entry last, and the bytes of scratch memory that they need."""
         main = _Part(self._code.prologue, "\n".join(self._code.top.lines), 0)
         memory = _Memory(buffers, [*self._parts, main])
         functions = []
         for number, part in enumerate([*self._parts, main]):
             before, after = memory.lines_for(number, part)
             lines = (f"%pointers = alloca [{pointers} x ptr]", *part.variables, *before, part.body)
-            body = "\n".join((*lines, *after))
-            functions.append(
-                runtime.entry(body, arrays) if part is main else runtime.part(body, number)
-            )
-        return functions, memory.end + ALIGNMENT
+            functions.append("\n".join((*lines, *after)))
+        return functions, (memory.end // ALIGNMENT + 2) * ALIGNMENT
 
 
 class _Memory:

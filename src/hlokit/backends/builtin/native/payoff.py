@@ -18,6 +18,7 @@ from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import ShapeIndex
 from hlokit.ir.value import Value
+from hlokit.kernels.tiles import TILES, grid_of
 
 _LOADING_LLVM = 0.07
 _COMPILING_A_REGION = 0.012
@@ -68,6 +69,10 @@ def estimate(
             parts = _COMPLEX if shape.element_type.is_complex else 1
             each_part = _COMPILING_AN_INSTRUCTION if op.elementwise else _COMPILING_A_FOLD
             compiling += parts * each_part
+        elif op is TILES:
+            body = called[instruction["to_apply"]]
+            saving += math.prod(grid_of(instruction)) * body.saving
+            compiling += body.compiling + _COMPILING_A_FOLD
         elif op.opcode == "fft":
             saving += _A_STEP
             compiling += _COMPILING_A_FOLD * len(instruction["fft_length"])

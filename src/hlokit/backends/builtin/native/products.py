@@ -133,8 +133,10 @@ def _unviewed(x: Node, walk: Access) -> tuple[Node, Access]:
 
 def _in_memory(x: Node, size: int, stride: int) -> int:
     """The distance between neighbours along an axis."""
-    axes = _unviewed(x, Access.of([(size, stride)]))[1].axes
-    return axes[-1].stride if axes else 0
+    walk = Access.of([(size, stride)])
+    while x.form is Form.VIEW and (inner := walk.within(x.detail._replace(starts=()))):
+        x, walk = x.operands[0], inner
+    return walk.axes[-1].stride if walk.axes else 0
 
 
 def _in_pieces(product: Product) -> tuple[int, Product]:

@@ -14,6 +14,7 @@ from hlokit.backends.builtin.device import Device
 from hlokit.backends.builtin.machine import failure
 from hlokit.backends.builtin.native import payoff, runtime
 from hlokit.backends.builtin.native.buffers import MOST_ON_STACK
+from hlokit.backends.builtin.native.fusion import Schedule
 from hlokit.backends.builtin.native.graph import Block, Form
 from hlokit.backends.builtin.native.lowering import Lowering
 from hlokit.backends.builtin.native.partition import Expansions, Outline
@@ -57,7 +58,7 @@ class Region:
         targets = {each for node in block.nodes for each in node.targets}
         donated = {each for each in given if each in targets and each.nbytes > MOST_ON_STACK}
         with self._checking_deadline():
-            compiled = RegionWriter(block, donated).write()
+            compiled = (writer := RegionWriter(block, donated, Schedule(block))).write()
         text, extras, results, self.scratch_bytes, self._calls_blas, work = compiled
 
         # The seconds that it may yet run unoptimized.
@@ -65,7 +66,7 @@ class Region:
         self._text = text if self._patience else None
         with self._checking_deadline():
             self._function = runtime.compile_region(text, quickly=bool(self._patience))
-        self._is_threaded = runtime.shares_out(text)
+        self._threads = writer.threads if runtime.shares_out(text) else 1
         self._loops, self._spare = lowering.loops, spare
         self._given = [(each.element_type.dtype, each.size) for each in arrays]
         self._donated = [at for at, each in enumerate(given) if each in donated]
@@ -92,7 +93,7 @@ class Region:
             scratch = self._scratch()
         except MemoryError as error:
             raise failure(self._last, error) from error
-        pool = runtime.pool(thread_count()) if self._is_threaded else None
+        pool = runtime.pool(min(thread_count(), self._threads)) if self._threads > 1 else None
         if self._patience <= 0 and (text := self._text):
             with self._checking_deadline():
                 self._function, self._text = runtime.compile_region(text, quickly=False), None

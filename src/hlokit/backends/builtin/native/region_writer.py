@@ -15,6 +15,8 @@ from hlokit.backends.builtin.native.ir_builder import Code, Register
 from hlokit.backends.builtin.native.nest_writer import NestWriter, signature_of
 from hlokit.backends.builtin.native.offsets import Offset
 from hlokit.backends.builtin.native.parts import Parts
+from hlokit.ir.element_type import ElementType
+from hlokit.kernels.blocks import core_count
 
 _MOST_INLINE = 256  # elements: a larger nest is a function, which equal nests share
 _REGISTERS = 64
@@ -42,10 +44,12 @@ class _Function(NamedTuple):
 class RegionWriter:
     """`donated` are the given nodes that may be overwritten."""
 
-    def __init__(self, block: Block, donated: Container[Node]) -> None:
+    polls = True
+
+    def __init__(self, block: Block, donated: Container[Node], schedule: Schedule) -> None:
         self.block = block
         self.donated = donated
-        self.schedule = Schedule(block)
+        self.schedule = schedule
         self.code = Code()
         self.parts = Parts(self.code, lambda: self.clock)
         self.buffers: dict[Node, Buffer] = {}
@@ -62,6 +66,7 @@ class RegionWriter:
         self.depth = 0  # of loops
         self.most_pointers = 2
         self.calls_blas = False
+        self.threads = core_count()  # that tasks have room for
 
     def write(self) -> Compiled:
         for at, node in enumerate(self.block.given):
@@ -76,7 +81,8 @@ class RegionWriter:
                 self._copy(buffer, buffer := self._new(node, self._array(blank)))
             assert buffer.place is not None
             numbers[node] = int(buffer.place.removeprefix("%array"))
-        main, scratch_bytes = self.parts.write(self.made, len(self.arrays), self.most_pointers)
+        (*parts, last), scratch_bytes = self.parts.bodies(self.made, self.most_pointers)
+        main = [*map(runtime.part, parts, range(len(parts))), runtime.entry(last, len(self.arrays))]
         nests = (f"define internal void {name}{text}" for text, name in self.functions.items())
         text = "\n".join(
             (elements.DECLARATIONS, runtime.DECLARATIONS, *self.globals, *nests, *main)
@@ -135,6 +141,8 @@ class RegionWriter:
                 self._while(node, taken)
             elif node.form is Form.CONDITIONAL:
                 self._conditional(node, taken)
+            elif node.form is Form.TASKS:
+                self._tasks(node, taken)
             elif node.form is Form.CALL:
                 self._foreign(node, taken)
             else:
@@ -197,18 +205,33 @@ class RegionWriter:
         return function, list(map(involved.index, passed))
 
     def _define(self, body: Code) -> str:
-        text = f"(ptr %pointers, i64 %task) noinline {body.text('ret void')}"
+        text = f"(ptr %given, i64 %task, i64 %thread) noinline {body.text('ret void')}"
         return self.functions.setdefault(text, f"@nest{len(self.functions)}")
 
     def _call(self, function: _Function, buffers: Sequence[Buffer]) -> None:
-        name, tasks, work, in_order = function
+        name, tasks, work, _ = function
         self.work += work
         self.most_pointers = max(self.most_pointers, len(buffers))
         _fill(self.code, self.code.named("%pointers", "ptr"), [each.pointer for each in buffers])
         if tasks == 1:
-            self.code.emit(f"call void {name}(ptr %pointers, i64 0)")
+            self.code.emit(f"call void {name}(ptr %pointers, i64 0, i64 0)")
         else:
-            runtime.share_out(self.code, name, tasks, work // tasks, in_order=in_order)
+            self._share_out(function)
+
+    def _share_out(self, function: _Function) -> None:
+        name, tasks, work, in_order = function
+        runtime.share_out(self.code, name, tasks, work // tasks, in_order=in_order)
+
+    def _tasks(self, node: Node, taken: Sequence[Buffer]) -> None:
+        body, count = node.detail
+        self.buffers.update(zip(node.parts, taken))
+        writer = _TaskWriter(body, self)
+        code, room = writer.function()
+        rooms = self._new(self.block.blank(ElementType.U8, room * self.threads))
+        work = int(writer.work + writer.repeated) * count
+        function = _Function(self._define(code), count, work, writer.calls_blas)
+        self.calls_blas |= writer.calls_blas
+        self._call(function, [rooms, *taken, *map(self._buffer, writer.outer)])
 
     def _foreign(self, node: Node, taken: Sequence[Buffer]) -> None:
         """Each round of the call is a task."""
@@ -244,7 +267,7 @@ class RegionWriter:
             self.in_registers.update(small)
         code, label, before = self.code, self.code.fresh("W"), self.work
         outside, self.repeated = self.repeated, 0.0
-        progress = runtime.Progress(code, self.depth, number)
+        progress = runtime.Progress(code, self.depth, number) if self.polls else None
         self.depth += number is not None
         code.emit(f"br label %{label}", f"{label}:")
         self._run(condition, ())
@@ -252,10 +275,13 @@ class RegionWriter:
         code.emit(f"br {going}, label %{label}.body, label %{label}.out", f"{label}.body:")
         self._run(body, set(body.given))
         self._deliver(body.results, state)
-        progress.advance(each_trip := self.work - before + len(body.nodes) + 4)
+        each_trip = self.work - before + len(body.nodes) + 4
+        if progress:
+            progress.advance(each_trip)
         self.repeated = outside + (self.repeated + each_trip) * max(trips, 1)
         code.emit(f"br label %{label}", f"{label}.out:")
-        progress.end()
+        if progress:
+            progress.end()
         self.depth -= number is not None
 
     def _conditional(self, node: Node, taken: Sequence[Buffer]) -> None:
@@ -296,6 +322,50 @@ class RegionWriter:
             place.last_used = self.clock
 
 
+class _TaskWriter(RegionWriter):
+    """Writes the function of a task. Its pointers are the threads' scratch memory, the arrays that
+    it fills, and then the `outer` nodes."""
+
+    polls = False  # the caller's thread does, between tasks
+
+    def __init__(self, block: Block, region: RegionWriter) -> None:
+        super().__init__(block, (), region.schedule)
+        self.functions, self.known = region.functions, region.known
+        self.parts.may_cut = False
+        self.outer: list[Node] = []
+        self.shared: list[Buffer] = []
+
+    def function(self) -> tuple[Code, int]:
+        """With the bytes of scratch memory that each thread needs."""
+        number, *wholes = self.block.given
+        self.shared = [self._new(x, _passed(self.code, n).name) for n, x in enumerate(wholes, 1)]
+        self.buffers.update(zip(self.block.given, [self._new(number), *self.shared]))
+        self.code.emit(f"store i64 %task, {self.buffers[number].pointer}")
+        self._run(self.block, wholes)
+        (body,), room = self.parts.bodies(self.made, self.most_pointers)
+        code = Code()
+        code.emit("%rooms = load ptr, ptr %given", f"%room = mul i64 %thread, {room}")
+        code.emit("%scratch = getelementptr i8, ptr %rooms, i64 %room", body)
+        return code, room
+
+    def _buffer(self, node: Node) -> Buffer:
+        is_outer = node.block.depth < self.block.depth and node.form is not Form.BLANK
+        if is_outer and node not in self.buffers:
+            self.outer.append(node)
+            place = _passed(self.code, len(self.shared) + len(self.outer)).name
+            self.buffers[node] = self._new(node, place, is_ours=False)
+        return super()._buffer(node)
+
+    def _copy(self, source: Buffer, to: Buffer) -> None:
+        assert source not in self.shared and to not in self.shared  # it would undo other tasks
+        super()._copy(source, to)
+
+    def _share_out(self, function: _Function) -> None:
+        first, stop = (self.code.constant("i64", each) for each in (0, function.tasks))
+        with self.code.loop(first, stop, function.tasks) as task:
+            self.code.emit(f"call void {function.name}(ptr %pointers, {task}, i64 0)")
+
+
 def _fill(code: Code, array: Register, pointers: Sequence[Register]) -> None:
     for at, pointer in enumerate(pointers):
         slot = code.ordered("ptr", 1, f"getelementptr ptr, {array}, i64 {at}")
@@ -309,7 +379,7 @@ def _address(code: Code, number: int) -> Register:
 def _passed(code: Code, at: int) -> Register:
     """A pointer that a nest's function is given. Its load is placed at the function's top."""
     pointer = code.named(f"%p{at}", "ptr")
-    line = f"%s{at} = getelementptr ptr, ptr %pointers, i64 {at}\n%p{at} = load ptr, ptr %s{at}"
+    line = f"%s{at} = getelementptr ptr, ptr %given, i64 {at}\n%p{at} = load ptr, ptr %s{at}"
     if line not in code.prologue:
         code.prologue.append(line)
     return pointer

@@ -5,7 +5,8 @@
 ; works alone. The locks are CPython's portable ones, which do not involve the interpreter.
 ; `runtime.py` fills in the words in capitals.
 
-%Worker = type { ptr, ptr, i64, [5 x i64] } ; its pool, the lock it sleeps on, whether it does
+; Its pool, the lock that it sleeps on, whether it does, and its number. The caller's is 0.
+%Worker = type { ptr, ptr, i64, i64, [4 x i64] }
 %Pool = type {
   i64, [7 x i64], ; 0: tasks unclaimed; the last task that a worker took
   i64, [7 x i64], ; 2: tasks done
@@ -41,8 +42,10 @@ each:
   %lock = call ptr @held_lock()
   %lock.at = getelementptr %Worker, ptr %worker, i64 0, i32 1
   store ptr %lock, ptr %lock.at
-  call i64 @PyThread_start_new_thread(ptr @work, ptr %worker)
   %next = add i64 %number, 1
+  %thread.at = getelementptr %Worker, ptr %worker, i64 0, i32 3
+  store i64 %next, ptr %thread.at
+  call i64 @PyThread_start_new_thread(ptr @work, ptr %worker)
   %more = icmp ult i64 %next, %workers
   br i1 %more, label %each, label %out
 out:
@@ -52,7 +55,7 @@ out:
 ; Claims one task and runs it, if any is left. A kernel cannot end while a task of it is claimed,
 ; so what is read after the claim is that kernel's. The caller counts its `own` tasks up from the
 ; first, and workers (-1) count down from the last, so that each finds its part in its own cache.
-define internal i1 @run_one(ptr %pool, i64 %own) noinline {
+define internal i1 @run_one(ptr %pool, i64 %own, i64 %thread) noinline {
 entry:
   br label %look
 look:
@@ -78,7 +81,7 @@ run:
   %pointers.at = getelementptr %Pool, ptr %pool, i64 0, i32 6
   %kernel = load ptr, ptr %kernel.at
   %pointers = load ptr, ptr %pointers.at
-  call void %kernel(ptr %pointers, i64 %task)
+  call void %kernel(ptr %pointers, i64 %task, i64 %thread)
   %done.at = getelementptr %Pool, ptr %pool, i64 0, i32 2
   atomicrmw add ptr %done.at, i64 1 release
   ret i1 1
@@ -93,10 +96,12 @@ entry:
   %lock.at = getelementptr %Worker, ptr %worker, i64 0, i32 1
   %lock = load ptr, ptr %lock.at
   %asleep.at = getelementptr %Worker, ptr %worker, i64 0, i32 2
+  %thread.at = getelementptr %Worker, ptr %worker, i64 0, i32 3
+  %thread = load i64, ptr %thread.at
   br label %look
 look:
   %idle = phi i64 [0, %entry], [0, %look], [%longer, %wait], [0, %sleep]
-  %ran = call i1 @run_one(ptr %pool, i64 -1)
+  %ran = call i1 @run_one(ptr %pool, i64 -1, i64 %thread)
   br i1 %ran, label %look, label %wait
 wait:
   %longer = add i64 %idle, 1
@@ -204,7 +209,7 @@ post:
   br label %together
 together:
   %own = phi i64 [0, %post], [%following, %ran.one]
-  %ran = call i1 @run_one(ptr %pool, i64 %own)
+  %ran = call i1 @run_one(ptr %pool, i64 %own, i64 0)
   br i1 %ran, label %ran.one, label %end
 ran.one:
   %following = add i64 %own, 1
@@ -216,7 +221,7 @@ end:
   ret i1 %finished
 alone:
   %task = phi i64 [0, %entry], [0, %take], [%next, %alone]
-  call void %kernel(ptr %pointers, i64 %task)
+  call void %kernel(ptr %pointers, i64 %task, i64 0)
   %still = call i1 @spend(ptr %context, i64 %work)
   %next = add i64 %task, 1
   %more = icmp ult i64 %next, %tasks

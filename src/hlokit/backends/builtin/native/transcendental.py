@@ -61,7 +61,9 @@ def exp(x: Register, base: float = math.e) -> Register:
     n, p = _split_exp(_clamp(x, -limit, limit), base)
     # Two factors reach the subnormals and infinity, which one exponent cannot.
     half = n.apply("ashr", 1)
-    return (p + 1) * _power_of_two(half, x.kind) * _power_of_two(n - half, x.kind)
+    # A product that underflows takes a hundred cycles, and a masked softmax is full of them.
+    last = x.test("olt", -limit).choose(0, _power_of_two(n - half, x.kind))
+    return (p + 1) * _power_of_two(half, x.kind) * last
 
 
 def _moderate_expm1(x: Register) -> Register:

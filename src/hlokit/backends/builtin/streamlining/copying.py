@@ -1,0 +1,62 @@
+"""Makes the streamlined copy of a module."""
+
+from __future__ import annotations
+
+from hlokit.backends.builtin.streamlining.flattening import flattened
+from hlokit.backends.builtin.streamlining.grouping import in_tiles, is_large
+from hlokit.custom_calls.targets import target_of
+from hlokit.ir.computation import Computation
+from hlokit.ir.copying import map_calls
+from hlokit.ir.instruction import Instruction
+from hlokit.ir.module import Module
+
+_MOST_INLINED = 1000  # instructions of one callee, so that nested calls cannot multiply for ever
+
+
+def streamlined(module: Module, *, often: bool) -> Module:
+    """Its instructions keep their names and positions. Code that is run `often` is compiled."""
+    computations = module.reachable()
+    instructions = [each for computation in computations for each in computation.instructions]
+    if not any(map(is_large, instructions)) or any(map(_is_manual, instructions)):
+        return module
+    effectful = module.effectful_instructions()
+    flat: dict[Computation, Computation] = {}
+    inlinable: dict[Computation, Computation] = {}
+    for computation in computations:
+        if not any(each in effectful or _is_ordered(each) for each in computation.instructions):
+            flat[computation] = flattened(computation, inlinable)
+            if len(flat[computation]) <= _MOST_INLINED:
+                inlinable[computation] = flat[computation]
+
+    needed = {module.entry}
+    for computation in reversed(computations):
+        if computation in needed:
+            callers = (each for each in flat.get(computation, computation) if _can_change(each))
+            needed.update(callee for each in callers for callee in each.called_computations)
+    copies: dict[Computation, Computation] = {}
+    made: list[Computation] = []
+    for computation in filter(needed.__contains__, computations):
+        if computation in flat:
+            made += in_tiles(flat[computation], often=often)
+        else:
+            made.append(computation.clone())
+        for each in filter(_can_change, made[-1].instructions):
+            map_calls(each, copies.__getitem__)
+        copies[computation] = made[-1]
+    copy = Module(module.name, made, copies[module.entry], attributes=module.attributes)
+    copy.source, copy.stack_frames = module.source, module.stack_frames
+    return copy
+
+
+def _can_change(caller: Instruction) -> bool:
+    """Whether nothing but the engine looks at its computations."""
+    return caller.op.opcode in ("call", "conditional", "fusion", "while")
+
+
+def _is_manual(instruction: Instruction) -> bool:
+    return instruction.op.opcode == "custom-call" and bool(target_of(instruction).edge)
+
+
+def _is_ordered(instruction: Instruction) -> bool:
+    op = instruction.op
+    return bool(instruction.control_predecessors or op.collective or op.starts or op.ends)

@@ -1,0 +1,194 @@
+"""Finding instructions that can run together a tile at a time, so that the large arrays between
+them stay in the cache and are never made whole.
+
+A group starts at a large array, and follows its users for as long as the same cuts fit them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hlokit.backends.builtin.streamlining.flattening import assembled
+from hlokit.backends.builtin.streamlining.outlining import Members, is_view, outlined, outputs_of
+from hlokit.backends.builtin.streamlining.separable import Cutting, cutting, is_separable
+from hlokit.ir.computation import Computation
+from hlokit.ir.instruction import Instruction
+from hlokit.kernels.tiles import Cut, tile_of
+
+# Counts of elements.
+_LARGE = 1 << 20
+_TILE = 1 << 18
+_MOST_REREAD = 1 << 18  # of a factor that every tile needs whole
+
+_LEAST_ROWS = 32  # for a product to be worth reading its other factor again
+_LEAST_LINE = 64  # of a last dimension, which the cache reads along
+_MOST_MEMBERS = 200
+_FARTHEST = 100  # instructions from one member to the next
+_NEARLY = 0.7  # of the best saving, that a further cut must keep
+_PRODUCTS = ("convolution", "dot")
+
+
+class _Group(NamedTuple):
+    members: Members
+    saving: int  # elements that are never made whole
+
+
+def is_large(instruction: Instruction) -> bool:
+    shape = instruction.shape
+    return shape.is_array and shape.size >= _LARGE and instruction.op.opcode != "parameter"
+
+
+def in_tiles(computation: Computation, *, often: bool) -> list[Computation]:
+    """The work of one tile for each group, and then what takes the place of `computation`."""
+    search, bodies, at = _Search(computation), [], 0
+    while at < len(search.order):
+        seed = search.order[at]
+        is_seed = is_large(seed) and is_separable(seed) and not is_view(seed)
+        group = search.best(at) if is_seed else None
+        # Compiled code fuses the others as it is.
+        folds = (*_PRODUCTS, "reduce")
+        if group and (not often or any(each.op.opcode in folds for each in group.members)):
+            bodies.append(search.replace(at, group.members))
+        else:
+            at += 1
+    return [*bodies, assembled(computation.name, search.order, search.root)]
+
+
+class _Search:
+    def __init__(self, computation: Computation) -> None:
+        self.order, self.root = list(computation.instructions), computation.root
+        self.users: defaultdict[Instruction, set[Instruction | None]] = defaultdict(set)
+        self._note_users(self.order)
+        self.users[self.root].add(None)
+
+    def _note_users(self, instructions: Sequence[Instruction]) -> None:
+        for user in instructions:
+            for operand in user.operands:
+                self.users[operand].add(user)
+
+    def best(self, start: int) -> _Group | None:
+        """Cuts the dimensions that reach furthest, outermost first, until a tile is small."""
+        seed = self.order[start]
+        sizes, savings = seed.shape.dimensions, {}
+        for at, size in enumerate(sizes):
+            if count := next((n for n in range(2, min(size, 1000) + 1) if size % n == 0), 0):
+                savings[at] = self._grown(start, [Cut(at, 1, count)], is_trial=True).saving
+        least = max(seed.shape.size, _NEARLY * max(savings.values(), default=0))
+        cuts: list[Cut] = []
+        best, left = None, seed.shape.size
+        for at in (at for at, saving in savings.items() if saving >= least):
+            most = sizes[at] // (_LEAST_LINE if at == len(sizes) - 1 else 1)
+            counts = [n for n in range(2, min(most, 16 * left // _TILE) + 1) if sizes[at] % n == 0]
+            enough = [n for n in counts if left // n <= _TILE]
+            for count in (*enough[:3], *counts[: len(counts) - len(enough)][:-3:-1]):
+                is_last = left // count <= _TILE
+                group = self._grown(start, [*cuts, Cut(at, 1, count)])
+                if group.saving >= least:
+                    cuts.append(Cut(at, 1, count))
+                    best, left = group, left // count
+                    if is_last:
+                        return best
+                    break
+        return best if left <= 2 * _TILE else None
+
+    def _grown(self, start: int, cuts: Sequence[Cut], *, is_trial: bool = False) -> _Group:
+        """A trial asks only whether the dimension can be followed."""
+        seed, members, idle = self.order[start], Members(), 0
+        later: set[Instruction] = set()  # others, that need a member's value
+        if not (first := cutting(seed, 0, cuts)) or not (is_trial or _pays(seed, first)):
+            return _Group(members, 0)
+        members[seed] = first
+        for at in range(start + 1, len(self.order)):
+            each, idle = self.order[at], idle + 1
+            if idle > _FARTHEST or len(members) >= _MOST_MEMBERS:
+                break
+            if not later.isdisjoint(each.operands):
+                later.add(each)
+            elif not members.keys().isdisjoint(each.operands):
+                found = _following(each, members) if _is_like(each, seed) else None
+                if found and (is_trial or _pays(each, found)):
+                    members[each], idle = found, 0
+                else:
+                    later.add(each)
+        self._draw_in(members, seed, is_trial)
+        outputs = set(outputs_of(members, self.users))
+        inner = (each for each in members if each not in outputs and not is_view(each))
+        saving = sum(each.shape.size for each in inner if 4 * each.shape.size >= seed.shape.size)
+        return _Group(members, saving)
+
+    def _draw_in(self, members: Members, seed: Instruction, is_trial: bool) -> None:
+        """Adds the large operands that only members read."""
+        pending = list(members)
+        while pending and len(members) < _MOST_MEMBERS:
+            user = pending.pop()
+            for each, cuts in zip(user.operands, members[user].operands):
+                if each in members or None in cuts or 4 * each.shape.size < seed.shape.size:
+                    continue
+                if not self.users[each] <= members.keys() or not _is_like(each, seed):
+                    continue
+                found = cutting(each, 0, [cut for cut in cuts if cut])
+                if found and (is_trial or _pays(each, found)) and self._suits(each, found, members):
+                    members[each] = found
+                    pending.append(each)
+
+    def _suits(self, new: Instruction, found: Cutting, members: Members) -> bool:
+        """Whether its users all cut it alike. Its own operands come from outside."""
+        return members.keys().isdisjoint(new.operands) and all(
+            cuts == found.result
+            for user in self.users[new]
+            if user
+            for operand, cuts in zip(user.operands, members[user].operands)
+            if operand is new
+        )
+
+    def replace(self, start: int, members: Members) -> Computation:
+        """Puts the group's instruction after all that it needs, and before all that needs it."""
+        outputs = outputs_of(members, self.users)
+        whole, parts = outlined(members, outputs)
+        later, before, after = set(outputs), [], []
+        for each in self.order[start:]:
+            for operand in each.operands if each in members else ():
+                self.users[operand].discard(each)
+            if each in members and not is_view(each):
+                continue
+            if not later.isdisjoint(each.operands) or each in members:
+                later.add(each)
+            (after if each in later else before).append(each)
+        for output, part in zip(outputs, parts):
+            self.users[part] = self.users.pop(output)
+            self.root = part if self.root is output else self.root
+        values = dict(zip(outputs, parts))
+        for each in after:
+            each._operands = tuple(values.get(operand, operand) for operand in each.operands)
+        self._note_users([whole, *parts])
+        self.order[start:] = [*before, whole, *parts, *after]
+        body: Computation = whole["to_apply"]
+        return body
+
+
+def _is_like(instruction: Instruction, seed: Instruction) -> bool:
+    """Whether the seed's cuts would leave its tiles small too."""
+    return instruction.shape.is_array and instruction.shape.size <= 3 * seed.shape.size
+
+
+def _following(user: Instruction, members: Members) -> Cutting | None:
+    sides = [(at, members[x].result) for at, x in enumerate(user.operands) if x in members]
+    found = cutting(user, sides[0][0] + 1, sides[0][1])
+    return found if found and all(found.operands[at] == cuts for at, cuts in sides) else None
+
+
+def _pays(instruction: Instruction, found: Cutting) -> bool:
+    """A product reads a factor again for each tile that does not cut it."""
+    if instruction.op.opcode not in _PRODUCTS:
+        return True
+    tiles = [tile_of(x.shape, cuts).size for x, cuts in zip(instruction.operands, found.operands)]
+    result = tile_of(instruction.shape, found.result).size
+    for size, other, cuts in zip(tiles, tiles[::-1], found.operands):
+        # Each of its elements serves so many rows, unless the product has a batch.
+        rows = math.isqrt(other * result // size)
+        if None in cuts and (size > _MOST_REREAD or (rows < _LEAST_ROWS and size > _TILE // 64)):
+            return False
+    return True
