@@ -29,7 +29,9 @@ def standardized(x, axes=-1):
 
 
 def convolve(x, w, stride=1):
-    return lax.conv_general_dilated(x, w, (stride,) * 2, "SAME", None, None, ("NHWC", "HWIO", "NHWC"))
+    return lax.conv_general_dilated(
+        x, w, (stride,) * 2, "SAME", None, None, ("NHWC", "HWIO", "NHWC")
+    )
 
 
 def cross_entropy(logits, labels):

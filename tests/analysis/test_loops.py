@@ -69,5 +69,5 @@ def test_a_running_loop_is_counted_from_its_state():
     (loop,) = (each for each in hlokit.parse(text).entry if each.opcode == "while")
     assert Loops().induction_variable(loop) is None
     assert Loops().induction_variable(loop, {(0,): 20}.get).trips == len(range(20, 4, -3))
-    heat = payoff.Heat(loop, payoff.Estimate(0, -1e9, True))  # so cheap that it looks at once
-    assert heat.is_hot(2, (np.array(20, np.int32), np.zeros(4))) and heat._trips == 8
+    heat = payoff.Heat(loop, payoff.Estimate(steps=1), payoff.Ledger())
+    assert heat.is_hot(0, (np.array(20, np.int32), np.zeros(4))) and heat.trips_after(2) == 4

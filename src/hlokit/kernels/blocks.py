@@ -32,6 +32,7 @@ CHECKPOINT: contextvars.ContextVar[Callable[[Instruction], object]] = contextvar
 
 _LEAST_BLOCKS_A_THREAD = 4
 _LEAST_TO_COMPACT = 1 << 12
+_LEAST_LINE = 8  # NumPy starts a loop for each line, so shorter dimensions go outermost
 
 
 def blocks(dimensions: Sequence[int], limit: int = BLOCK) -> list[Block]:
@@ -121,7 +122,7 @@ def blockwise(
     strides = max(aligned, key=lambda each: each.size).strides
     order = sorted(range(len(needed)), key=lambda axis: -abs(strides[axis]))
     if all(each.shape != needed for each in aligned):
-        order.sort()
+        order.sort(key=lambda axis: (needed[axis] >= _LEAST_LINE, axis))
     aligned = [each.transpose(order) for each in aligned]
     if spare is None or not (result := spare.transpose(order)).flags.c_contiguous:
         result = np.empty([needed[axis] for axis in order], dtype)

@@ -18,6 +18,7 @@ from hlokit.kernels.registry import Function, kernel
 Converter = Callable[[Array], Array]
 
 F32, F64 = ElementType.F32, ElementType.F64
+_LEAST_TO_LOOK_UP = 1 << 14  # elements
 
 
 def identity(value: Value) -> Value:
@@ -46,10 +47,32 @@ def converter(source: ElementType, target: ElementType) -> Converter:
         return chained(converter(source, wide), converter(wide, target))
     if source.is_float and target.is_integer:
         return _saturating(source, target)
-    cast = operator.methodcaller("astype", target.dtype)
+    cast: Converter = operator.methodcaller("astype", target.dtype)
+    if source.is_float and target.is_float and min(source.bits, target.bits) <= 8:
+        cast = _by_table(cast, source if source.bits <= 8 else F32)
     if target.is_float and target.bits < 32 and source is not F32:
         return chained(_to_odd_f32 if source.bits > 16 else converter(source, F32), cast)
     return cast
+
+
+def _by_table(cast: Converter, source: ElementType) -> Converter:
+    """ml_dtypes takes small floats apart one by one. Of an f32, all that counts is the upper half,
+    and whether the rest is zero."""
+
+    @functools.cache
+    def table() -> Array:
+        if source is F32:
+            return cast((np.arange(1 << 16, dtype=np.uint32) << 16).view(np.float32))
+        return cast(np.arange(256, dtype=np.uint8).view(source.dtype))
+
+    def look_up(array: Array) -> Array:
+        if array.size < _LEAST_TO_LOOK_UP:
+            return cast(array)
+        bits = bits_of(array)
+        places = (bits | ((bits & 0xFFFF) + 0xFFFF)) >> 16 if source is F32 else bits
+        return table().take(places, mode="wrap")
+
+    return look_up
 
 
 def chained(first: Converter, second: Converter) -> Converter:

@@ -11,7 +11,7 @@ from hlokit.errors import RunError
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Array, Value
-from hlokit.kernels.blocks import Block, inverse, strided
+from hlokit.kernels.blocks import BLOCK, Block, blocks, in_parallel, inverse, strided
 from hlokit.kernels.conversion import convert
 from hlokit.kernels.data_movement import detaching, in_result_type
 from hlokit.kernels.registry import Function, kernel
@@ -136,6 +136,8 @@ def _gather(instruction: Instruction) -> Function:
 
     def gather(array: Array, starts: Array) -> Array:
         components = read(starts)
+        if takes_rows and len(axes) == 1 and array.flags.c_contiguous:
+            return arranged(rows_at(array.reshape(-1, length), components[clamped[0][0]]))
         index = [np.minimum(np.maximum(components[number], 0), last) for number, last in clamped]
         if not index:
             slices = array[corner]
@@ -143,13 +145,25 @@ def _gather(instruction: Instruction) -> Function:
             rows = index[0]
             for each, count in zip(index[1:], places[1:]):
                 rows = rows * count + each
-            slices = array.reshape(-1, length).take(rows, 0).reshape(*rows.shape, *sizes)
+            slices = rows_at(array.reshape(-1, length), rows)
         else:
             steps = [array.strides[axis] for axis in axes]
             slices = strided(array, (*places, *sizes), (*steps, *array.strides))[tuple(index)]
+        return arranged(slices)
+
+    def arranged(slices: Array) -> Array:
         if slices.size != shape.size:
             slices = np.broadcast_to(slices, (*batch, *sizes))
         result: Array = slices.reshape(gathered).transpose(back)
         return result
+
+    def rows_at(matrix: Array, numbers: Array) -> Array:
+        """They are clamped as they are taken."""
+        if shape.size < 4 * BLOCK:
+            return matrix.take(numbers, 0, mode="clip").reshape(*numbers.shape, *sizes)
+        flat, result = numbers.reshape(-1), np.empty((numbers.size, length), matrix.dtype)
+        parts = blocks(flat.shape, max(1, BLOCK // length))
+        in_parallel(lambda at: matrix.take(flat[at], 0, result[at], "clip"), parts, least=2)
+        return result.reshape(*numbers.shape, *sizes)
 
     return in_result_type(gather, instruction)

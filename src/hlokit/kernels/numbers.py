@@ -64,6 +64,9 @@ def total_order(array: Array) -> Array:
     return flips
 
 
+_SAMPLE = 1024  # elements of a mask
+
+
 def choose(condition: Array, on_true: Array, on_false: Array) -> Array:
     """`np.where` for values of one dtype. The result may lack dimensions that would only repeat."""
     if condition.size == 1:
@@ -71,6 +74,9 @@ def choose(condition: Array, on_true: Array, on_false: Array) -> Array:
     if condition.size < 2048 or on_true.itemsize > 8:
         return np.where(condition, on_true, on_false)
     # np.where branches on each element, which costs most on the masks that data gives.
+    line = condition[(-1,) * (condition.ndim - 1)][:_SAMPLE]
+    if len(line) >= 64 and np.count_nonzero(line[1:] != line[:-1]) <= len(line) // 64:
+        return np.where(condition, on_true, on_false)
     base = bits_of(on_false)
     chosen: Array = (bits_of(on_true) ^ base) * condition.view(np.uint8)
     chosen ^= base

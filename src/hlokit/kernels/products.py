@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,14 +13,15 @@ import numpy as np
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.value import Array
 from hlokit.kernels.blas import blas_threads
-from hlokit.kernels.blocks import blocks, in_parallel, thread_count
-from hlokit.kernels.conversion import Converter, converter, identity
+from hlokit.kernels.blocks import BLOCK, blocks, in_parallel, thread_count
+from hlokit.kernels.conversion import Converter, convert, converter, identity
 from hlokit.kernels.numbers import bits_of, working_type
 
 Product = Callable[[Array, Array], Array]
 
 _MOST_WIDENED = 1 << 18  # elements of an operand that are converted at a time
 _MOST_TERMS = 1 << 13  # that BLAS adds up in f32, where a longer sum stalls as it grows
+_LEAST_TO_MIRROR = 256  # rows and terms
 # Counts of multiplications.
 _LEAST_THREADED = 1 << 18  # below which BLAS keeps to one thread anyway
 _LEAST_CAPPED = 1 << 20  # below which a few such parts cost less than capping its threads
@@ -59,6 +62,8 @@ def _matmul(lhs: Array, rhs: Array) -> Array:
         return outer
     if lhs.shape[-1] > _MOST_TERMS and lhs.dtype.char in "fF":
         return _in_stretches(lhs, rhs)
+    if lhs.ndim == 2 and min(lhs.shape) >= _LEAST_TO_MIRROR and _is_transpose(lhs, rhs):
+        return _symmetric(_for_blas(lhs))
     lhs, rhs, work = _for_blas(lhs), _for_blas(rhs), lhs.size * rhs.shape[-1]
     if not _LEAST_THREADED <= work < _LEAST_FOR_ITS_THREADS or (threads := thread_count()) == 1:
         product: Array = np.matmul(lhs, rhs)
@@ -71,7 +76,7 @@ def _matmul(lhs: Array, rhs: Array) -> Array:
     whole = product
     if whole.shape[-1] > whole.shape[-2] and math.prod(batch) == 1:
         left, right, whole = right.mT, left.mT, whole.mT
-    count = min(2 * threads, max(work, _READING * (lhs.size + rhs.size)) // _LEAST_IN_A_PART)
+    count = min(threads, max(work, _READING * (lhs.size + rhs.size)) // _LEAST_IN_A_PART)
     rows = math.prod(whole.shape[:-1])
     if work < _LEAST_CAPPED and work // rows < _LEAST_THREADED:
         for at in blocks(whole.shape[:-1], (_LEAST_THREADED - 1) // (work // rows)):
@@ -80,6 +85,27 @@ def _matmul(lhs: Array, rhs: Array) -> Array:
     parts = blocks(whole.shape[:-1], -(-rows // max(count, 1)))
     with blas_threads(1):
         in_parallel(lambda at: np.matmul(left[at], right[at[:-1]], out=whole[at]), parts, least=1)
+    return product
+
+
+def _is_transpose(x: Array, y: Array) -> bool:
+    turned = y.T
+    return (x.shape, x.strides, x.ctypes.data) == (turned.shape, turned.strides, turned.ctypes.data)
+
+
+def _symmetric(x: Array) -> Array:
+    """`x @ x.T`, from the blocks of one half. BLAS itself halves those on the diagonal."""
+    product = np.empty((len(x), len(x)), x.dtype)
+    spans = [each for (each,) in blocks([len(x)], 2 * _LEAST_TO_MIRROR)]
+
+    def work(pair: tuple[slice, slice]) -> None:
+        rows, columns = pair
+        np.matmul(x[rows], x[columns].T, out=product[rows, columns])
+        if rows != columns:
+            product[columns, rows] = product[rows, columns].T
+
+    with blas_threads(1):
+        in_parallel(work, [*itertools.combinations(spans, 2), *zip(spans, spans)], least=1)
     return product
 
 
@@ -152,6 +178,18 @@ class Side(NamedTuple):
         return tuple([self.dimensions[axis] for axis in axes])
 
 
+def _as_matrices(array: Array, order: Sequence[int], shape: Sequence[int]) -> Array:
+    """Where it must be copied, it is copied along memory, and BLAS is told to transpose it."""
+    view = array.transpose(order)
+    if array.size < BLOCK or abs(view.strides[-1]) <= array.itemsize or 1 in shape[-2:]:
+        return view.reshape(shape)
+    first = len(shape) - 2
+    counts = itertools.accumulate(view.shape[first:], operator.mul)
+    middle = first + 1 + list(counts).index(shape[-2])
+    turned = view.transpose(*range(first), *range(middle, view.ndim), *range(first, middle))
+    return turned.reshape(*shape[:-2], shape[-1], shape[-2]).mT
+
+
 def build_contraction(lhs: Side, rhs: Side, arithmetic: Arithmetic) -> Product:
     """The result has the batch dimensions, then the free ones of `lhs`, then those of `rhs`."""
     # Any order of the contracting axes gives the same sum. The larger operand's own saves a copy.
@@ -166,10 +204,10 @@ def build_contraction(lhs: Side, rhs: Side, arithmetic: Arithmetic) -> Product:
     narrow = arithmetic.result
 
     def left(array: Array) -> Array:
-        return widen_lhs(array.transpose(lhs_order)).reshape(*batch, height, depth)
+        return _as_matrices(convert(array, sum_type), lhs_order, (*batch, height, depth))
 
     def right(array: Array) -> Array:
-        return widen_rhs(array.transpose(rhs_order)).reshape(*batch, depth, width)
+        return _as_matrices(convert(array, sum_type), rhs_order, (*batch, depth, width))
 
     larger, widen = (rhs, widen_rhs) if rhs_is_larger else (lhs, widen_lhs)
     if widen is identity or math.prod(larger.dimensions) <= 2 * _MOST_WIDENED:
@@ -191,11 +229,11 @@ def build_contraction(lhs: Side, rhs: Side, arithmetic: Arithmetic) -> Product:
         for part in parts:
             if rhs_is_larger:
                 trailing: Any = (..., *part)
-                place, block = result[trailing], widen(y.transpose(rhs_order)[trailing])
+                place, block = result[trailing], convert(y.transpose(rhs_order)[trailing], sum_type)
                 sums = matmul(factor, block.reshape(*batch, depth, -1))
             else:
                 leading = every_batch + part
-                place, block = result[leading], widen(x.transpose(lhs_order)[leading])
+                place, block = result[leading], convert(x.transpose(lhs_order)[leading], sum_type)
                 sums = matmul(block.reshape(*batch, -1, depth), factor)
             place[...] = sums.reshape(place.shape)
         return narrow(result)

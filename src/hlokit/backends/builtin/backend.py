@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
 
@@ -20,7 +20,7 @@ from hlokit.backends.builtin.program import Program
 from hlokit.backends.builtin.progress import FOLLOWING
 from hlokit.backends.builtin.streamlining.copying import streamlined
 from hlokit.backends.interface import DevicesExecutable, Executable, RunOptions
-from hlokit.errors import HloError, RunTimeoutError
+from hlokit.errors import HloError, RunError, RunTimeoutError
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.value import Value, read_only
@@ -70,9 +70,16 @@ class BuiltinBackend:
         often = self.tier == "native" or (self.tier == "auto" and not once)
         # An observer is shown the user's own instructions.
         copy = module if options.observer else streamlined(module, often=often)
-        program = Program(copy, options, self.tier, self.check_shapes, once=once)
-        check_memory(program, devices)
-        return program
+
+        def checked(module: Module) -> Program:
+            program = Program(module, options, self.tier, self.check_shapes, once=once)
+            check_memory(program, devices)
+            return program
+
+        if copy is not module:
+            with suppress(RunError):  # the module's own fusions may need less memory
+                return checked(copy)
+        return checked(module)
 
     def _on_one_device(self, module: Module, options: RunOptions, *, once: bool) -> Executable:
         start = time.monotonic()

@@ -55,11 +55,11 @@ def _while(context: Context, instruction: Instruction) -> Action:
             yield context.plans.call(device, instruction, condition, verdict, iteration)
             if not verdict.pop():
                 break
-            yield context.plans.call(device, instruction, body, state, iteration)
-            progress[1] = iteration = iteration + 1
             if promotion and (rest := promotion(iteration, state[0])):
                 state.append((yield from rest(device, state)))
                 break
+            yield context.plans.call(device, instruction, body, state, iteration)
+            progress[1] = iteration = iteration + 1
         device.loops.pop()
         return state.pop()
 

@@ -202,7 +202,7 @@ def hastes(monkeypatch):
 
     monkeypatch.setattr(runtime, "compile_region", recording)
     monkeypatch.setattr(payoff.Heat, "is_hot", lambda self, *given: is_hot(self, *given) or True)
-    monkeypatch.setattr(payoff, "_LEAST_SAMPLE", 0)
+    monkeypatch.setattr(payoff, "_LOADING_LLVM", -1)  # so that it looks for a counter at once
     return asked
 
 

@@ -318,6 +318,7 @@ _FLOAT: dict[str, _Function] = {
     "logistic": lambda x: x.like(1) / (transcendental.exp(-x) + 1),
     "maximum": _intrinsic("maximum"),
     "minimum": _intrinsic("minimum"),
+    "power": lambda x, y: (transcendental.power if x.kind == "float" else _library("pow"))(x, y),
     "round-nearest-afz": _intrinsic("round"),
     "round-nearest-even": _intrinsic("rint"),
     "rsqrt": lambda x: x.like(1) / x.intrinsic("sqrt"),

@@ -69,11 +69,13 @@ def sum_of_products(block: Block, product: Product, *, is_read_by_rows: bool = F
     other = product.swapped()
     # Windows that overlap would make a packed copy larger than the factor itself.
     if not product.start and _read(product) <= product.left.size:
-        costs = _copying(block, other, not is_read_by_rows), _copying(block, product, is_read_by_rows)
+        costs = (
+            _copying(block, other, not is_read_by_rows),
+            _copying(block, product, is_read_by_rows),
+        )
         if (not _is_masked(other), costs[0]) < (not _is_masked(product), costs[1]):
             product = other
-    terms = sorted(product.summed, key=lambda axis: -axis.left)
-    product = product._replace(summed=_merged(terms))
+    product = product._replace(summed=_along_memory(product.left, product.summed))
     if _can_pack(block, product):
         sums = _in_panels(block, product)
         return _mirrored(block, sums, product) if _is_symmetric(product) else sums
@@ -131,12 +133,27 @@ def _unviewed(x: Node, walk: Access) -> tuple[Node, Access]:
     return x, walk
 
 
-def _in_memory(x: Node, size: int, stride: int) -> int:
-    """The distance between neighbours along an axis."""
+def _axes_in_memory(x: Node, size: int, stride: int) -> Sequence[tuple[int, int]]:
+    """What an axis is in the array that `x` is a view of."""
     walk = Access.of([(size, stride)])
     while x.form is Form.VIEW and (inner := walk.within(x.detail._replace(starts=()))):
         x, walk = x.operands[0], inner
-    return walk.axes[-1].stride if walk.axes else 0
+    return walk.axes
+
+
+def _in_memory(x: Node, size: int, stride: int) -> int:
+    """The distance between neighbours along an axis."""
+    return _axes_in_memory(x, size, stride)[-1][1] if size > 1 else 0
+
+
+def _along_memory(left: Node, terms: Sequence[Axis]) -> list[Axis]:
+    """The same terms, in the order in which the left factor has them."""
+    parts = []
+    for size, one, other in terms:
+        for count, distance in _axes_in_memory(left, size, one):
+            size //= count
+            parts.append((distance, Axis(count, size * one, size * other)))
+    return _merged([axis for _, axis in sorted(parts, key=lambda each: -each[0])])
 
 
 def _in_pieces(product: Product) -> tuple[int, Product]:
@@ -264,7 +281,12 @@ def _summed(block: Block, product: Product, needed: Node | None = None) -> Node:
 def _is_symmetric(product: Product) -> bool:
     """Whether it is a large matrix times its own transpose."""
     left, right, kept, summed, start = product
-    if start or product.size < _LEAST_TO_SKIP or len(product.rows) != 1 or len(product.columns) != 1:
+    if (
+        start
+        or product.size < _LEAST_TO_SKIP
+        or len(product.rows) != 1
+        or len(product.columns) != 1
+    ):
         return False
     *batch, row, column = kept
     if product.rows[0] not in (row, column) or product.columns[0] not in (row, column):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -61,9 +60,9 @@ class Region:
             compiled = (writer := RegionWriter(block, donated, Schedule(block))).write()
         text, extras, results, self.scratch_bytes, self._calls_blas, work = compiled
 
-        # The seconds that it may yet run unoptimized.
+        # The instructions that it may yet execute unoptimized.
         self._patience = payoff.patience(text.count("\n"), work) if trips else 0.0
-        self._text = text if self._patience else None
+        self._text, self._work = text if self._patience else None, work
         with self._checking_deadline():
             self._function = runtime.compile_region(text, quickly=bool(self._patience))
         self._threads = writer.threads if runtime.shares_out(text) else 1
@@ -97,11 +96,10 @@ class Region:
         if self._patience <= 0 and (text := self._text):
             with self._checking_deadline():
                 self._function, self._text = runtime.compile_region(text, quickly=False), None
-        start = time.perf_counter()
         # On matrices this small its threads gain nothing, and they keep spinning against ours.
         with blas_threads(1) if self._calls_blas else nullcontext():
             self._function((*arrays, scratch), lambda: self._poll(device, scratch), pool)
-        self._patience -= time.perf_counter() - start
+        self._patience -= self._work
         self._spare.append(scratch)
         device.native_loops = ()
         results = (

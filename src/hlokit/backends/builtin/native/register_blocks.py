@@ -12,6 +12,7 @@ from hlokit.backends.builtin.native.nests import Level
 _CACHED = 1 << 19  # bytes of panels that all rows go through, before the next panels
 _MOST_ROWS = 12  # each needs a register for its address
 _LEAST_IN_FLIGHT = 8  # multiply-adds, for none to wait on the one before
+_UNCACHED = 1.1  # times as long, where the rows are read again for each block of panels
 _A_REMAINDER = 1.03  # it is worth a little time to have less code
 _LEAST_FOR_PANELS = 1 << 22  # products: a larger block takes longer to compile
 
@@ -37,26 +38,29 @@ def blocked(products: Node, levels: Sequence[Level], length: int, lanes: int) ->
         return None
     vector = columns.pop()
     panels = columns.pop() if columns else Level(1, 0)
-    widths = range(1, 5 if products.size >= _LEAST_FOR_PANELS else 2)
-    choices = [
-        (row._replace(width=height), panels._replace(width=width))
-        for row in reversed(rows)  # first those that lie closest
-        for width in widths[: panels.size]
-        for height in range(min(row.size, _MOST_ROWS, runtime.accumulators() // width), 0, -1)
-    ]
-    row, panels = min(choices, key=lambda each: _time(*each))
-    outer = [each for each in levels if each.stride not in (row.stride, panels.stride, vector.stride)]
-    outer.sort(key=rows.__contains__)
-    batch, other_rows = outer[: len(outer) + 1 - len(rows)], outer[len(outer) + 1 - len(rows) :]
     fitting = max(1, _CACHED // (length * lanes * right.type.itemsize))
-    if panels.size <= fitting:
-        return [*batch, *other_rows, row, panels, vector.in_lanes(lanes)]
-    width = panels.width
-    sizes = (each for each in range(fitting, width, -1) if each % width == 0 or each > 8 * width)
-    if size := next((each for each in sizes if panels.size % each == 0), 0):
-        groups = Level(panels.size // size, panels.stride * size)
-        return [*batch, groups, *other_rows, row, panels._replace(size=size), vector.in_lanes(lanes)]
-    return [*batch, panels, *other_rows, row, vector.in_lanes(lanes)]
+    widths = range(1, 5 if products.size >= _LEAST_FOR_PANELS else 2)[: panels.size]
+    groups = [_cached(panels._replace(width=width), fitting) for width in widths]
+    choices = [
+        (row._replace(width=height), group)
+        for row in reversed(rows)  # first those that lie closest
+        for group in groups
+        for height in range(min(row.size, _MOST_ROWS, runtime.accumulators() // group.width), 0, -1)
+    ]
+    row, group = min(choices, key=lambda x: _time(*x) * (_UNCACHED if x[1].size > fitting else 1))
+    other_rows = [each for each in rows if each.stride != row.stride]
+    outer = [each for each in levels if each not in (*rows, panels, vector)]
+    if group.size > fitting:
+        return [*outer, group, *other_rows, row, vector.in_lanes(lanes)]
+    outer.append(Level(panels.size // group.size, panels.stride * group.size))
+    return [*outer, *other_rows, row, group, vector.in_lanes(lanes)]
+
+
+def _cached(panels: Level, fitting: int) -> Level:
+    """The largest equal part of the loop that stays in the cache, or else all of it."""
+    sizes = range(min(fitting, panels.size), panels.width - 1, -1)
+    whole = (each for each in sizes if panels.size % each == 0 and 4 * each > sizes[0])
+    return panels._replace(size=next(whole, panels.size))
 
 
 def _time(rows: Level, panels: Level) -> float:

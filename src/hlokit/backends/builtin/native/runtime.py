@@ -7,6 +7,7 @@ run; if that raises, it returns at once and ctypes passes the exception on.
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import ctypes
 import functools
@@ -223,8 +224,20 @@ def _load(text: str, *, quickly: bool) -> Any:
             engine = llvm.create_mcjit_compiler(module, machine)
         else:
             engine.add_module(module)
-        engine.finalize_object()
+        with _without_strength_reduction():
+            engine.finalize_object()
     return engine
+
+
+@contextlib.contextmanager
+def _without_strength_reduction() -> Iterator[None]:
+    """It takes a third of LLVM's time, and our loops are no faster for it. The switch is the whole
+    process's, and Numba may be using it too."""
+    llvm.set_option("hlokit", "--disable-lsr=true")
+    try:
+        yield
+    finally:
+        llvm.set_option("hlokit", "--disable-lsr=false")
 
 
 def _fenced(text: str) -> str:

@@ -46,6 +46,7 @@ class NativeTier:
         self._plans, self._is_barred = plans, is_barred
         self._choice, self._once, self._max_memory = choice, once, max_memory
         self.fused: dict[Instruction, Routine] = {}  # fusions that NumPy has no room for
+        self._ledger = payoff.Ledger()
         self._hot: set[Computation] = set()  # run often, though the program is run once
         self._promoted: dict[Instruction, Routine | None] = {}
         self._trips: dict[Instruction, float] = {}  # that a promoted loop has left
@@ -67,7 +68,7 @@ class NativeTier:
     ) -> Sequence[Instruction | Work]:
         """`order`, with the work of native regions in place of their instructions."""
         often = self._is_run_often(computation)
-        if self._choice == "numpy" or not (often or payoff.may_pay(self._estimates[computation])):
+        if self._choice == "numpy" or not (often or self._may_pay(computation)):
             return order
         sizes = self._sizes
         if not often:  # loops are left to show their worth as they run
@@ -79,7 +80,7 @@ class NativeTier:
         parts = partition(order, computation.root, sizes)
         outlines = [each for each in parts if isinstance(each, Outline)]
         estimates = [self._estimate(each.members) for each in outlines]
-        verdicts = iter(payoff.verdicts(estimates, often=often))
+        verdicts = iter(self._ledger.verdicts(estimates, often=often))
         arranged: dict[Instruction, Instruction | Work] = {}
         for part in parts:
             if isinstance(part, Instruction):
@@ -97,14 +98,14 @@ class NativeTier:
         """For one execution of a loop by the engine."""
         if self._choice == "numpy" or self._is_run_often(loop["body"]):
             return None
-        heat, deferred = payoff.Heat(loop, self._estimate([loop])), False
+        heat, deferred = payoff.Heat(loop, self._estimate([loop]), self._ledger), False
 
         def promotion(iteration: int, state: Value) -> Routine | None:
             nonlocal deferred
             if loop not in self._promoted and heat.is_hot(iteration, state):
                 if loop in self._sizes or deferred:
                     self._promoted[loop] = self._promote(loop, heat.trips_after(iteration))
-                heat.price, deferred = heat.price * _PARTLY_COVERED, True
+                heat.compiling, deferred = heat.compiling * _PARTLY_COVERED, True
             return self._promoted.get(loop)
 
         return promotion
@@ -121,7 +122,7 @@ class NativeTier:
         def function(*operands: Value) -> Value:
             nonlocal lost
             lost += each_call
-            return (compiled() if payoff.is_worth_a_region(lost) else kernel)(*operands)
+            return (compiled() if self._ledger.is_worth_a_region(lost) else kernel)(*operands)
 
         return function
 
@@ -171,6 +172,10 @@ class NativeTier:
             self._plans.pop(computation, None)
         return None
 
+    def _may_pay(self, computation: Computation) -> bool:
+        """Whether any part of it could be worth compiling for one run."""
+        return self._ledger.is_worth_a_region(self._estimates[computation].saving)
+
     def _is_run_often(self, computation: Computation) -> bool:
         return self._choice == "native" or not self._once or computation in self._hot
 
@@ -183,6 +188,7 @@ class NativeTier:
         try:
             from hlokit.backends.builtin.native.region import Region
 
+            self._ledger.loading = 0.0
             is_hasty = self._once and self._choice == "auto"
             trips = self._trips_of if is_hasty else None
             return Region(outline, self._expansions, self._spare, trips)

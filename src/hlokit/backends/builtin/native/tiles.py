@@ -33,34 +33,48 @@ _TASKS_A_CORE = 8
 @rule("tiles", calls=True, types="any")
 def _tiles(block: Block, instruction: Instruction, callee: Callee, *operands: Tree) -> Tree:
     """What differs only from task to task, such as the packing of a factor, is done once in each."""
-    *outer, last = grid = grid_of(instruction)
-    most = min(_MOST_IN_A_TASK, max(1, math.prod(grid) // (_TASKS_A_CORE * core_count())))
-    run = next(each for each in range(most, 0, -1) if last % each == 0)
-    counts, like = [*outer, last // run], arrays_of(instruction.shape)
-    task = Block(block, repeats=True)
-    number, *wholes = task.take([(INDEX, 1), *like])
-    digits = [(number / x).apply("remainder", n) for n, x in zip(counts, strides_of(counts))]
+    grid, like = grid_of(instruction), arrays_of(instruction.shape)
+    count, shapes = math.prod(grid), instruction.shape.tuple_shapes
+    blanks = tuple(block.blank(*each) for each in like)
 
-    def step(body: Block, at: Node, *results: Tree) -> Tree:
-        place = [*digits[:-1], digits[-1] * run + at]
+    def run(body: Block, place: Sequence[Node], results: Sequence[Tree]) -> list[Tree]:
         given = zip(operands, instruction.operands, instruction["operand_cuts"])
-        tiles = callee(body, *(viewed(body, x, *_walk(body, y.shape, z, place)) for x, y, z in given))
+        tiles = callee(
+            body, *(viewed(body, x, *_walk(body, y.shape, z, place)) for x, y, z in given)
+        )
 
         def written(whole: Tree, tile: Tree, shape: Shape, cuts: Cuts) -> Tree:
             access, starts = _walk(body, shape, cuts, place)
             how = Update(access, access.size)
             return each_node(lambda x, y: body.update(x, y, how, starts), whole, tile)
 
-        shapes = instruction.shape.tuple_shapes
         return list(map(written, results, tiles, shapes, instruction["result_cuts"]))
 
-    task.results = list(leaves(for_each(task, run, as_tree(instruction.shape, iter(wholes)), step)))
-    blanks = tuple(block.blank(*each) for each in like)
-    node = block.place(Form.TASKS, ElementType.TUPLE, 0, blanks, Tasks(task, math.prod(counts)))
+    if count < core_count():  # then all threads share the work of each tile
+        state = as_tree(instruction.shape, iter(blanks))
+        return for_each(block, count, state, lambda body, at, *x: run(body, _digits(at, grid), x))
+
+    most = min(_MOST_IN_A_TASK, max(1, count // (_TASKS_A_CORE * core_count())))
+    length = next(each for each in range(most, 0, -1) if grid[-1] % each == 0)
+    task = Block(block, repeats=True)
+    number, *wholes = task.take([(INDEX, 1), *like])
+    *outer, last = _digits(number, [*grid[:-1], grid[-1] // length])
+    state = as_tree(instruction.shape, iter(wholes))
+    end = for_each(
+        task, length, state, lambda body, at, *x: run(body, [*outer, last * length + at], x)
+    )
+    task.results = list(leaves(end))
+    node = block.place(Form.TASKS, ElementType.TUPLE, 0, blanks, Tasks(task, count // length))
     return as_tree(instruction.shape, iter(node.split(like)))
 
 
-def _walk(block: Block, shape: Shape, cuts: Cuts, place: Sequence[Node]) -> tuple[Access, list[Node]]:
+def _digits(number: Node, counts: Sequence[int]) -> list[Node]:
+    return [(number / x).apply("remainder", n) for n, x in zip(counts, strides_of(counts))]
+
+
+def _walk(
+    block: Block, shape: Shape, cuts: Cuts, place: Sequence[Node]
+) -> tuple[Access, list[Node]]:
     """Over the tile at a place in the grid."""
     split = opened(shape, cuts)
     axes = [(*each, stride) for each, stride in zip(split, strides_of([n for n, _ in split]))]

@@ -110,6 +110,22 @@ def _log(x: Register, correction: Register, base: float = math.e) -> Register:
     return (x.test("ogt", 0) & x.test("olt", math.inf)).choose(result, edge)
 
 
+def power(x: Register, y: Register) -> Register:
+    """For `float` only. In `double`, the logarithm has enough digits for any result."""
+    size = x.intrinsic("fabs")
+    exponent = _log(size.cast("fpext", "double"), x.code.constant("double", 0), 2) * y.cast(
+        "fpext", "double"
+    )
+    n, p = _split_exp(_clamp(exponent, -200, 200), 2)
+    result = ((p + 1) * _power_of_two(n, "double")).cast("fptrunc", "float")
+    is_whole = y.intrinsic("floor").test("oeq", y)
+    is_odd = is_whole & (y * 0.5).intrinsic("floor").test("one", y * 0.5)
+    is_unreal = x.test("olt", 0) & size.test("one", math.inf) & (is_whole ^ -1)
+    result = is_unreal.choose(math.nan, is_odd.choose(result.intrinsic("copysign", x), result))
+    is_endless = size.test("oeq", 1) & y.intrinsic("fabs").test("oeq", math.inf)
+    return (y.test("oeq", 0) | x.test("oeq", 1) | is_endless).choose(1, result)
+
+
 @functools.cache
 def _fit(function: Callable[[float], float], low: float, high: float, degree: int) -> list[float]:
     """The polynomial that meets `function` at the interval's Chebyshev points."""

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from hlokit.backends.builtin.streamlining.flattening import flattened
-from hlokit.backends.builtin.streamlining.grouping import in_tiles, is_large
+from hlokit.backends.builtin.streamlining.grouping import in_tiles
+from hlokit.backends.builtin.streamlining.hoisting import hoisted
 from hlokit.custom_calls.targets import target_of
 from hlokit.ir.computation import Computation
 from hlokit.ir.copying import map_calls
+from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 
+_LEAST = 1 << 18  # elements in the largest array, for this to repay its own time
 _MOST_INLINED = 1000  # instructions of one callee, so that nested calls cannot multiply for ever
 
 
@@ -17,25 +20,35 @@ def streamlined(module: Module, *, often: bool) -> Module:
     """Its instructions keep their names and positions. Code that is run `often` is compiled."""
     computations = module.reachable()
     instructions = [each for computation in computations for each in computation.instructions]
-    if not any(map(is_large, instructions)) or any(map(_is_manual, instructions)):
+    if not any(map(_is_large, instructions)) or any(map(_is_manual, instructions)):
         return module
     effectful = module.effectful_instructions()
     flat: dict[Computation, Computation] = {}
     inlinable: dict[Computation, Computation] = {}
+
+    def of_loop(loop: Instruction) -> list[Instruction]:
+        """The native tier hoists work itself."""
+        if often or not all(each in flat for each in loop.called_computations):
+            return []
+        made = hoisted(loop, flat[loop["condition"]], flat[loop["body"]])
+        flat.update(
+            (x, x) for each in made if each.opcode == "while" for x in each.called_computations
+        )
+        return made
+
     for computation in computations:
         if not any(each in effectful or _is_ordered(each) for each in computation.instructions):
-            flat[computation] = flattened(computation, inlinable)
+            flat[computation] = flattened(computation, inlinable, of_loop)
             if len(flat[computation]) <= _MOST_INLINED:
                 inlinable[computation] = flat[computation]
 
-    needed = {module.entry}
-    for computation in reversed(computations):
-        if computation in needed:
-            callers = (each for each in flat.get(computation, computation) if _can_change(each))
-            needed.update(callee for each in callers for callee in each.called_computations)
+    def callees(computation: Computation) -> list[Computation]:
+        callers = filter(_can_change, flat.get(computation, computation).instructions)
+        return [callee for each in callers for callee in each.called_computations]
+
     copies: dict[Computation, Computation] = {}
     made: list[Computation] = []
-    for computation in filter(needed.__contains__, computations):
+    for computation in post_order([module.entry], callees):
         if computation in flat:
             made += in_tiles(flat[computation], often=often)
         else:
@@ -46,6 +59,11 @@ def streamlined(module: Module, *, often: bool) -> Module:
     copy = Module(module.name, made, copies[module.entry], attributes=module.attributes)
     copy.source, copy.stack_frames = module.source, module.stack_frames
     return copy
+
+
+def _is_large(instruction: Instruction) -> bool:
+    shape = instruction.shape
+    return shape.is_array and shape.size >= _LEAST and bool(instruction.operands)
 
 
 def _can_change(caller: Instruction) -> bool:

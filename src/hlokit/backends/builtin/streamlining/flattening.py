@@ -5,7 +5,7 @@ The passes do the same for users, with names and scopes kept in order, and take 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from hlokit.backends.builtin.streamlining.separable import is_separable
 from hlokit.ir.computation import Computation
@@ -15,9 +15,16 @@ from hlokit.ir.layout import bitcast_steps
 from hlokit.ir.shape import Shape
 from hlokit.ops import OPS
 
+_Values = dict[Instruction, Instruction]
 
-def flattened(computation: Computation, inlinable: Mapping[Computation, Computation]) -> Computation:
-    """`inlinable` has the flattened form of each callee that may be opened."""
+
+def flattened(
+    computation: Computation,
+    inlinable: Mapping[Computation, Computation],
+    of_loop: Callable[[Instruction], Sequence[Instruction]],
+) -> Computation:
+    """`inlinable` has the flattened form of each callee that may be opened. `of_loop` may give
+    instructions to take a loop's place."""
     known: dict[Hashable, Instruction] = {}
     made: list[Instruction] = []
 
@@ -49,19 +56,25 @@ def flattened(computation: Computation, inlinable: Mapping[Computation, Computat
             return value
         return add(old.clone(*operands))
 
-    values: dict[Instruction, Instruction] = {}
+    def all_copied(listed: Sequence[Instruction], copies: _Values) -> _Values:
+        for each in listed:
+            if each not in copies:
+                copies[each] = copied(each, [copies[operand] for operand in each.operands])
+        return copies
+
+    values: _Values = {}
     for old in computation.post_order():
         operands = [values[each] for each in old.operands]
+        if old.op.opcode == "while" and (others := of_loop(old)):
+            values[old] = all_copied(others, dict(zip(old.operands, operands)))[others[-1]]
+            continue
         is_call = old.op.opcode in ("call", "fusion")
         callee = inlinable.get(old.called_computations[0]) if is_call else None
         if callee is None or not _fits(old, callee):
             values[old] = copied(old, operands)
             continue
         inner = {x: laid_out(y, x.shape) for x, y in zip(callee.parameters, operands)}
-        for each in callee.instructions:
-            if each not in inner:
-                inner[each] = copied(each, [inner[operand] for operand in each.operands])
-        values[old] = laid_out(inner[callee.root], old.shape)
+        values[old] = laid_out(all_copied(callee.instructions, inner)[callee.root], old.shape)
     return assembled(computation.name, list(dict.fromkeys(made)), values[computation.root])
 
 

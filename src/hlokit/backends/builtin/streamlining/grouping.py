@@ -20,7 +20,7 @@ from hlokit.kernels.tiles import Cut, tile_of
 
 # Counts of elements.
 _LARGE = 1 << 20
-_TILE = 1 << 18
+_TILE = 1 << 17
 _MOST_REREAD = 1 << 18  # of a factor that every tile needs whole
 
 _LEAST_ROWS = 32  # for a product to be worth reading its other factor again
@@ -36,17 +36,13 @@ class _Group(NamedTuple):
     saving: int  # elements that are never made whole
 
 
-def is_large(instruction: Instruction) -> bool:
-    shape = instruction.shape
-    return shape.is_array and shape.size >= _LARGE and instruction.op.opcode != "parameter"
-
-
 def in_tiles(computation: Computation, *, often: bool) -> list[Computation]:
     """The work of one tile for each group, and then what takes the place of `computation`."""
     search, bodies, at = _Search(computation), [], 0
+    least = 2 * _LARGE if often else _LARGE
     while at < len(search.order):
         seed = search.order[at]
-        is_seed = is_large(seed) and is_separable(seed) and not is_view(seed)
+        is_seed = is_separable(seed) and seed.shape.size >= least and not is_view(seed)
         group = search.best(at) if is_seed else None
         # Compiled code fuses the others as it is.
         folds = (*_PRODUCTS, "reduce")
@@ -70,35 +66,41 @@ class _Search:
                 self.users[operand].add(user)
 
     def best(self, start: int) -> _Group | None:
-        """Cuts the dimensions that reach furthest, outermost first, until a tile is small."""
-        seed = self.order[start]
-        sizes, savings = seed.shape.dimensions, {}
-        for at, size in enumerate(sizes):
+        """Cuts the dimensions that reach furthest, or else any that save an array."""
+        seed, savings = self.order[start], {}
+        for at, size in enumerate(seed.shape.dimensions):
             if count := next((n for n in range(2, min(size, 1000) + 1) if size % n == 0), 0):
                 savings[at] = self._grown(start, [Cut(at, 1, count)], is_trial=True).saving
-        least = max(seed.shape.size, _NEARLY * max(savings.values(), default=0))
+        ambitious = max(seed.shape.size, int(_NEARLY * max(savings.values(), default=0)))
+        for least in dict.fromkeys([ambitious, seed.shape.size]):
+            if group := self._cut(start, [at for at in savings if savings[at] >= least], least):
+                return group
+        return None
+
+    def _cut(self, start: int, dimensions: Sequence[int], least: int) -> _Group | None:
+        """Outermost first, until a tile is small."""
+        shape = self.order[start].shape
         cuts: list[Cut] = []
-        best, left = None, seed.shape.size
-        for at in (at for at, saving in savings.items() if saving >= least):
-            most = sizes[at] // (_LEAST_LINE if at == len(sizes) - 1 else 1)
-            counts = [n for n in range(2, min(most, 16 * left // _TILE) + 1) if sizes[at] % n == 0]
+        best, left = None, shape.size
+        for at in dimensions:
+            size = shape.dimensions[at]
+            most = min(size // (_LEAST_LINE if at == shape.rank - 1 else 1), 16 * left // _TILE)
+            counts = [n for n in range(2, most + 1) if size % n == 0]
             enough = [n for n in counts if left // n <= _TILE]
-            for count in (*enough[:3], *counts[: len(counts) - len(enough)][:-3:-1]):
-                is_last = left // count <= _TILE
-                group = self._grown(start, [*cuts, Cut(at, 1, count)])
-                if group.saving >= least:
+            for count in (*enough[:1], *counts[: len(counts) - len(enough)][-1:]):
+                if (group := self._grown(start, [*cuts, Cut(at, 1, count)])).saving >= least:
                     cuts.append(Cut(at, 1, count))
                     best, left = group, left // count
-                    if is_last:
-                        return best
                     break
+            if left <= _TILE:
+                break
         return best if left <= 2 * _TILE else None
 
     def _grown(self, start: int, cuts: Sequence[Cut], *, is_trial: bool = False) -> _Group:
         """A trial asks only whether the dimension can be followed."""
         seed, members, idle = self.order[start], Members(), 0
         later: set[Instruction] = set()  # others, that need a member's value
-        if not (first := cutting(seed, 0, cuts)) or not (is_trial or _pays(seed, first)):
+        if not (first := cutting(seed, 0, cuts)) or not _pays(seed, first, is_trial):
             return _Group(members, 0)
         members[seed] = first
         for at in range(start + 1, len(self.order)):
@@ -109,7 +111,7 @@ class _Search:
                 later.add(each)
             elif not members.keys().isdisjoint(each.operands):
                 found = _following(each, members) if _is_like(each, seed) else None
-                if found and (is_trial or _pays(each, found)):
+                if found and _pays(each, found, is_trial):
                     members[each], idle = found, 0
                 else:
                     later.add(each)
@@ -117,6 +119,7 @@ class _Search:
         outputs = set(outputs_of(members, self.users))
         inner = (each for each in members if each not in outputs and not is_view(each))
         saving = sum(each.shape.size for each in inner if 4 * each.shape.size >= seed.shape.size)
+        saving -= sum(each.shape.size for each in outputs)  # which are copied once more
         return _Group(members, saving)
 
     def _draw_in(self, members: Members, seed: Instruction, is_trial: bool) -> None:
@@ -130,7 +133,7 @@ class _Search:
                 if not self.users[each] <= members.keys() or not _is_like(each, seed):
                     continue
                 found = cutting(each, 0, [cut for cut in cuts if cut])
-                if found and (is_trial or _pays(each, found)) and self._suits(each, found, members):
+                if found and _pays(each, found, is_trial) and self._suits(each, found, members):
                     members[each] = found
                     pending.append(each)
 
@@ -180,10 +183,12 @@ def _following(user: Instruction, members: Members) -> Cutting | None:
     return found if found and all(found.operands[at] == cuts for at, cuts in sides) else None
 
 
-def _pays(instruction: Instruction, found: Cutting) -> bool:
+def _pays(instruction: Instruction, found: Cutting, is_trial: bool) -> bool:
     """A product reads a factor again for each tile that does not cut it."""
     if instruction.op.opcode not in _PRODUCTS:
         return True
+    if is_trial and instruction.op.opcode == "dot" and instruction["lhs_batch_dims"]:
+        return True  # other cuts may yet divide the batch
     tiles = [tile_of(x.shape, cuts).size for x, cuts in zip(instruction.operands, found.operands)]
     result = tile_of(instruction.shape, found.result).size
     for size, other, cuts in zip(tiles, tiles[::-1], found.operands):

@@ -45,7 +45,9 @@ def outlined(
 
     for each in post_order(outputs, lambda x: [y for y in x.operands if y in members]):
         result, cuts = members[each]
-        copies[each] = each.clone(*map(value, each.operands, cuts), shape=tile_of(each.shape, result))
+        copies[each] = each.clone(
+            *map(value, each.operands, cuts), shape=tile_of(each.shape, result)
+        )
         _fit_sizes(copies[each], members[each])
     last, tiles = outputs[-1], [copies[each] for each in outputs]
     root = step(last, "tuple", Shape.tuple_of(each.shape for each in tiles), tiles)
