@@ -112,7 +112,9 @@ def blockwise(
         spare = None
     distinct = [compact(each) for each in operands]
     needed = np.broadcast(*distinct).shape
-    if math.prod(needed) <= 2 * BLOCK:
+    if math.prod(needed) <= 2 * BLOCK or (
+        fills and THREADS.get() == 1 and needed[-1] >= _LEAST_LINE
+    ):
         if fills and spare is not None:
             return function(*distinct, out=spare)
         return expand(function(*distinct), dimensions)
@@ -136,6 +138,25 @@ def blockwise(
 
     in_parallel(work, blocks(result.shape, 2 * BLOCK if fills else BLOCK))
     return expand(result.transpose(inverse(order)), dimensions)
+
+
+def contiguous(array: Array) -> Array:
+    """`np.ascontiguousarray`, with all cores."""
+    if array.flags.c_contiguous:
+        return array
+    result = np.empty(array.shape, array.dtype)
+    in_parallel(lambda at: np.copyto(result[at], array[at]), blocks(array.shape, 2 * BLOCK))
+    return result
+
+
+def reshaped(array: Array, shape: Sequence[int]) -> Array:
+    """`array.reshape`, which copies with all cores if it must."""
+    if array.size < 8 * BLOCK:
+        return array.reshape(shape)
+    try:
+        return array.reshape(shape, copy=False)
+    except ValueError:
+        return contiguous(array).reshape(shape)
 
 
 def takes_spare(function: object) -> bool:

@@ -15,7 +15,7 @@ from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.layout import BitcastStep, bitcast_steps
 from hlokit.ir.value import Array
-from hlokit.kernels.blocks import BLOCK, inverse
+from hlokit.kernels.blocks import BLOCK, inverse, reshaped
 from hlokit.kernels.conversion import convert, identity, reinterpret
 from hlokit.kernels.registry import Function, kernel
 
@@ -94,6 +94,8 @@ def _reordering(order: Sequence[int], given: tuple[int, ...], wanted: tuple[int,
         return operator.itemgetter((0,) * len(given))
     if not given:
         return lambda scalar: np.asarray(scalar).reshape(wanted)
+    if math.prod(wanted) > BLOCK:
+        return functools.partial(reshaped, shape=wanted)
     return operator.methodcaller("reshape", wanted)
 
 

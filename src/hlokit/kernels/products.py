@@ -13,7 +13,7 @@ import numpy as np
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.value import Array
 from hlokit.kernels.blas import blas_threads
-from hlokit.kernels.blocks import BLOCK, blocks, in_parallel, thread_count
+from hlokit.kernels.blocks import BLOCK, blocks, contiguous, in_parallel, reshaped, thread_count
 from hlokit.kernels.conversion import Converter, convert, converter, identity
 from hlokit.kernels.numbers import bits_of, working_type
 
@@ -134,7 +134,7 @@ def _for_blas(matrices: Array) -> Array:
         return matrices
     least, most = sorted(matrices.strides[-2:])
     fits = least == matrices.itemsize and most >= least * min(matrices.shape[-2:])
-    return matrices if fits else np.ascontiguousarray(matrices)
+    return matrices if fits else contiguous(matrices)
 
 
 def _integer_matmul(lhs: Array, rhs: Array) -> Array:
@@ -182,12 +182,12 @@ def _as_matrices(array: Array, order: Sequence[int], shape: Sequence[int]) -> Ar
     """Where it must be copied, it is copied along memory, and BLAS is told to transpose it."""
     view = array.transpose(order)
     if array.size < BLOCK or abs(view.strides[-1]) <= array.itemsize or 1 in shape[-2:]:
-        return view.reshape(shape)
+        return reshaped(view, shape)
     first = len(shape) - 2
     counts = itertools.accumulate(view.shape[first:], operator.mul)
     middle = first + 1 + list(counts).index(shape[-2])
     turned = view.transpose(*range(first), *range(middle, view.ndim), *range(first, middle))
-    return turned.reshape(*shape[:-2], shape[-1], shape[-2]).mT
+    return reshaped(turned, (*shape[:-2], shape[-1], shape[-2])).mT
 
 
 def build_contraction(lhs: Side, rhs: Side, arithmetic: Arithmetic) -> Product:

@@ -31,7 +31,7 @@ It yields a frame to have that run, or anything else to ask the devices' schedul
 """
 
 Promotion = Callable[[int, Value], Routine | None]
-"""Is asked before each iteration, with the state. It may give a routine for the rest of the loop."""
+"""Is asked before each iteration, with the state. It may give a routine for all that is left."""
 
 
 class Action(NamedTuple):

@@ -32,7 +32,7 @@ _TASKS_A_CORE = 8
 
 @rule("tiles", calls=True, types="any")
 def _tiles(block: Block, instruction: Instruction, callee: Callee, *operands: Tree) -> Tree:
-    """What differs only from task to task, such as the packing of a factor, is done once in each."""
+    """A task does only once what its tiles have in common, such as the packing of a factor."""
     grid, like = grid_of(instruction), arrays_of(instruction.shape)
     count, shapes = math.prod(grid), instruction.shape.tuple_shapes
     blanks = tuple(block.blank(*each) for each in like)

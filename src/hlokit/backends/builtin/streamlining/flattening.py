@@ -16,6 +16,7 @@ from hlokit.ir.shape import Shape
 from hlokit.ops import OPS
 
 _Values = dict[Instruction, Instruction]
+_LEAST_TO_SHRINK = 1 << 18  # elements
 
 
 def flattened(
@@ -25,57 +26,20 @@ def flattened(
 ) -> Computation:
     """`inlinable` has the flattened form of each callee that may be opened. `of_loop` may give
     instructions to take a loop's place."""
-    known: dict[Hashable, Instruction] = {}
-    made: list[Instruction] = []
-
-    def add(new: Instruction) -> Instruction:
-        is_scalar = new.op.opcode == "constant" and new.shape.is_array and not new.shape.rank
-        if is_scalar and not new["literal"].is_elided:
-            key: Hashable = (new.shape, new["literal"].data)
-        elif is_separable(new):
-            key = (new.op, new.shape, new.operands, *new.attributes.items())
-        else:
-            key = new
-        made.append(found := known.setdefault(key, new))
-        return found
-
-    def laid_out(value: Instruction, shape: Shape) -> Instruction:
-        """A bitcast would notice that a call changed the layout."""
-        return value if value.shape is shape else add(step(value, "copy", shape, [value]))
-
-    def copied(old: Instruction, operands: Sequence[Instruction]) -> Instruction:
-        opcode = old.op.opcode
-        if opcode == "get-tuple-element" and operands[0].op.opcode == "tuple":
-            element = operands[0].operands[old["index"]]
-            if element.shape.plain is old.shape.plain:
-                return laid_out(element, old.shape)
-        if opcode == "bitcast" and (steps := _as_moves(old, operands[0])):
-            value = operands[0]
-            for each in steps:
-                value = add(each.clone(value))
-            return value
-        return add(old.clone(*operands))
-
-    def all_copied(listed: Sequence[Instruction], copies: _Values) -> _Values:
-        for each in listed:
-            if each not in copies:
-                copies[each] = copied(each, [copies[operand] for operand in each.operands])
-        return copies
-
-    values: _Values = {}
+    copier, values = _Copier(), _Values()
     for old in computation.post_order():
         operands = [values[each] for each in old.operands]
-        if old.op.opcode == "while" and (others := of_loop(old)):
-            values[old] = all_copied(others, dict(zip(old.operands, operands)))[others[-1]]
-            continue
         is_call = old.op.opcode in ("call", "fusion")
         callee = inlinable.get(old.called_computations[0]) if is_call else None
-        if callee is None or not _fits(old, callee):
-            values[old] = copied(old, operands)
-            continue
-        inner = {x: laid_out(y, x.shape) for x, y in zip(callee.parameters, operands)}
-        values[old] = laid_out(all_copied(callee.instructions, inner)[callee.root], old.shape)
-    return assembled(computation.name, list(dict.fromkeys(made)), values[computation.root])
+        if callee and _fits(old, callee):
+            given = {x: copier.laid_out(y, x.shape) for x, y in zip(callee.parameters, operands)}
+            result = copier.copy_all(callee.instructions, given)[callee.root]
+            values[old] = copier.laid_out(result, old.shape)
+        elif old.op.opcode == "while" and (others := of_loop(old)):
+            values[old] = copier.copy_all(others, dict(zip(old.operands, operands)))[others[-1]]
+        else:
+            values[old] = copier.copy(old, operands)
+    return assembled(computation.name, list(copier.known.values()), values[computation.root])
 
 
 def assembled(name: str, listed: Sequence[Instruction], root: Instruction) -> Computation:
@@ -92,13 +56,89 @@ def step(
     return Instruction(like.name, OPS[opcode], shape, *fields)
 
 
+class _Copier:
+    def __init__(self) -> None:
+        self.known: dict[Hashable, Instruction] = {}
+
+    def copy_all(self, listed: Sequence[Instruction], copies: _Values) -> _Values:
+        for each in listed:
+            if each not in copies:
+                copies[each] = self.copy(each, [copies[operand] for operand in each.operands])
+        return copies
+
+    def copy(self, old: Instruction, operands: Sequence[Instruction]) -> Instruction:
+        opcode, shape = old.op.opcode, old.shape
+        if opcode == "get-tuple-element" and operands[0].op.opcode == "tuple":
+            element = operands[0].operands[old["index"]]
+            if element.shape.plain is shape.plain:
+                return self.laid_out(element, shape)
+        elif opcode == "bitcast" and (moves := _as_moves(old)):
+            (value,) = operands
+            for each in moves:
+                value = self._add(each.clone(value))
+            return value
+        elif shape.is_array and shape.is_static and shape.size >= _LEAST_TO_SHRINK:
+            if spread := self._as_broadcast(old, operands):
+                return spread
+        return self._add(old.clone(*operands))
+
+    def laid_out(self, value: Instruction, shape: Shape) -> Instruction:
+        """A bitcast would notice that a call changed the layout."""
+        return value if value.shape is shape else self._add(step(value, "copy", shape, [value]))
+
+    def _add(self, new: Instruction) -> Instruction:
+        opcode = new.op.opcode
+        key: Hashable = new
+        if opcode == "constant" and new.shape.is_array and not new.shape.rank:
+            key = new if new["literal"].is_elided else (new.shape, new["literal"].data)
+        elif opcode == "iota" or is_separable(new):
+            key = (new.op, new.shape, new.operands, *new.attributes.items())
+        return self.known.setdefault(key, new)
+
+    def _as_broadcast(
+        self, old: Instruction, operands: Sequence[Instruction]
+    ) -> Instruction | None:
+        """What only repeats along some dimension is computed without it."""
+        shape, spread = old.shape, [each for each in operands if each.op.opcode == "broadcast"]
+        if old.op.opcode == "iota":
+            kept = [old["iota_dimension"]]
+        elif old.op.elementwise and len(spread) == len(operands) and is_separable(old):
+            kept = sorted({at for each in spread for at in each["dimensions"]})
+        else:
+            return None
+        sizes = [shape.dimensions[at] for at in kept]
+        if (small := Shape.array(shape.element_type, sizes)).size == shape.size:
+            return None
+
+        def broadcast(
+            like: Instruction, to: Shape, x: Instruction, places: Sequence[int]
+        ) -> Instruction:
+            return self._add(step(like, "broadcast", to, [x], dimensions=tuple(places)))
+
+        smaller = [
+            broadcast(
+                each,
+                Shape.array(each.shape.element_type, sizes),
+                each.operands[0],
+                [kept.index(at) for at in each["dimensions"]],
+            )
+            for each in spread
+        ]
+        made = (
+            old.clone(*smaller, shape=small)
+            if spread
+            else step(old, "iota", small, (), iota_dimension=0)
+        )
+        return broadcast(old, shape, self._add(made), kept)
+
+
 def _fits(call: Instruction, callee: Computation) -> bool:
     """Whether the call changes no type, and gives as many operands as are taken."""
     inner, outer = (*callee.parameters, callee.root), (*call.operands, call)
     return [each.shape.plain for each in inner] == [each.shape.plain for each in outer]
 
 
-def _as_moves(bitcast: Instruction, operand: Instruction) -> list[Instruction]:
+def _as_moves(bitcast: Instruction) -> list[Instruction]:
     """The reshapes and transposes that it stands for, if it is no more than those."""
     source, result = bitcast.operands[0].shape, bitcast.shape
     if not all(each.is_array and each.is_static for each in (source, result)):
@@ -109,7 +149,6 @@ def _as_moves(bitcast: Instruction, operand: Instruction) -> list[Instruction]:
     moves = []
     for opcode, _, sizes, order, _ in steps:
         given = {"dimensions": order} if opcode == "transpose" else {}
-        shape = Shape.array(result.element_type, sizes)
-        moves.append(step(bitcast, opcode, shape, [operand], **given))
-    last = moves.pop() if moves else step(bitcast, "copy", result, [operand])
+        moves.append(step(bitcast, opcode, Shape.array(result.element_type, sizes), (), **given))
+    last = moves.pop() if moves else step(bitcast, "copy", result, ())
     return [*moves, last.clone(shape=result)]

@@ -19,8 +19,9 @@ from hlokit.ir.instruction import Instruction
 from hlokit.kernels.tiles import Cut, tile_of
 
 # Counts of elements.
-_LARGE = 1 << 20
+_LARGE = 1 << 21
 _TILE = 1 << 17
+_NUMPY_TILE = 1 << 19  # where each step of a tile costs Python's time too
 _MOST_REREAD = 1 << 18  # of a factor that every tile needs whole
 
 _LEAST_ROWS = 32  # for a product to be worth reading its other factor again
@@ -38,11 +39,10 @@ class _Group(NamedTuple):
 
 def in_tiles(computation: Computation, *, often: bool) -> list[Computation]:
     """The work of one tile for each group, and then what takes the place of `computation`."""
-    search, bodies, at = _Search(computation), [], 0
-    least = 2 * _LARGE if often else _LARGE
+    search, bodies, at = _Search(computation, _TILE if often else _NUMPY_TILE), [], 0
     while at < len(search.order):
         seed = search.order[at]
-        is_seed = is_separable(seed) and seed.shape.size >= least and not is_view(seed)
+        is_seed = is_separable(seed) and seed.shape.size >= _LARGE and not is_view(seed)
         group = search.best(at) if is_seed else None
         # Compiled code fuses the others as it is.
         folds = (*_PRODUCTS, "reduce")
@@ -54,7 +54,8 @@ def in_tiles(computation: Computation, *, often: bool) -> list[Computation]:
 
 
 class _Search:
-    def __init__(self, computation: Computation) -> None:
+    def __init__(self, computation: Computation, tile: int) -> None:
+        self.tile = tile
         self.order, self.root = list(computation.instructions), computation.root
         self.users: defaultdict[Instruction, set[Instruction | None]] = defaultdict(set)
         self._note_users(self.order)
@@ -84,17 +85,17 @@ class _Search:
         best, left = None, shape.size
         for at in dimensions:
             size = shape.dimensions[at]
-            most = min(size // (_LEAST_LINE if at == shape.rank - 1 else 1), 16 * left // _TILE)
+            most = min(size // (_LEAST_LINE if at == shape.rank - 1 else 1), 16 * left // self.tile)
             counts = [n for n in range(2, most + 1) if size % n == 0]
-            enough = [n for n in counts if left // n <= _TILE]
+            enough = [n for n in counts if left // n <= self.tile]
             for count in (*enough[:1], *counts[: len(counts) - len(enough)][-1:]):
                 if (group := self._grown(start, [*cuts, Cut(at, 1, count)])).saving >= least:
                     cuts.append(Cut(at, 1, count))
                     best, left = group, left // count
                     break
-            if left <= _TILE:
+            if left <= self.tile:
                 break
-        return best if left <= 2 * _TILE else None
+        return best if left <= 2 * self.tile else None
 
     def _grown(self, start: int, cuts: Sequence[Cut], *, is_trial: bool = False) -> _Group:
         """A trial asks only whether the dimension can be followed."""
