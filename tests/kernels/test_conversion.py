@@ -77,3 +77,13 @@ def test_stochastic_convert_rounds_away_where_the_noise_is_below_the_fraction():
     assert_same(
         op("f8e5m2", "stochastic-convert", np.float32([9, 9]), np.uint32([0, 2**31])), [10, 8]
     )
+
+
+@pytest.mark.parametrize("small", [x for x in ARRAY_TYPES if x.is_float and x.bits <= 8], ids=str)
+def test_a_large_array_of_small_floats_converts_as_its_parts_do(small):
+    halves = np.arange(1 << 16, dtype=np.uint32)[:, None] << 16
+    wide = (halves | np.uint32([0, 1, 0x8000, 0xFFFF])).view(np.float32)
+    narrow = convert(wide, small)
+    for source, target in ((wide, small), (narrow, ElementType.F32)):
+        parts = [convert(each, target) for each in np.split(source, 64)]
+        assert convert(source, target).tobytes() == np.concatenate(parts).tobytes()

@@ -57,3 +57,11 @@ def of_operands(line, *operands, before=""):
     """The text of a module of one instruction, whose operands are p0, p1 and so on."""
     parameters = (f"p{at} = {shape_of(x)} parameter({at})" for at, x in enumerate(operands))
     return entry(*parameters, f"r = {line}", before=before)
+
+
+def of_jax(function, *arguments):
+    """The module that JAX writes for it."""
+    import jax
+
+    lowered = jax.jit(function, keep_unused=True).lower(*arguments)
+    return hlokit.from_proto(lowered.compiler_ir("hlo").as_serialized_hlo_module_proto())

@@ -1,7 +1,9 @@
 """The tiers agree, and the engine chooses between them as it should."""
 
+import itertools
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 
 import hlokit
 from hlokit.backends.builtin.backend import BuiltinBackend
-from hlokit.backends.builtin.native import payoff, runtime
+from hlokit.backends.builtin.native import callbacks, payoff, runtime
 from support.comparators import BY_TABLE, EXPANDED, sort_of
 from support.kernels import scalar_computation
 from support.random_modules import random_module
@@ -48,6 +50,11 @@ def counting_loop(count, last="copy(sum)"):
 
 
 IN_NUMPY = "power(sum, ones)"
+
+
+@pytest.fixture(autouse=True)
+def no_callbacks(monkeypatch):
+    monkeypatch.setattr(callbacks, "_MOST_ELEMENTS", 0)
 
 
 def test_the_tiers_agree_on_generated_modules(compiled):
@@ -92,6 +99,21 @@ def test_a_long_loop_is_compiled_in_the_middle(compiled):
     result = in_tier("auto", counting_loop(count), X)
     assert len(compiled) == 1
     np.testing.assert_array_equal(result, (X + np.int64(count * (count + 1))).astype(np.int32))
+
+
+def test_the_choice_of_tier_depends_on_no_clock_and_no_earlier_run(compiled, monkeypatch):
+    def choices():
+        counts = []
+        for count in (30, 1000, 30_000):
+            compiled.clear()
+            in_tier("auto", counting_loop(count), X)
+            counts.append(len(compiled))
+        return counts
+
+    assert choices() == [0, 0, 1]
+    for clock in ("perf_counter", "thread_time", "process_time", "monotonic"):
+        monkeypatch.setattr(time, clock, itertools.count(step=100.0).__next__)
+    assert choices() == [0, 0, 1]
 
 
 def test_a_hot_loop_that_must_stay_in_numpy_gets_native_regions(compiled, monkeypatch):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import scipy.special
 
-from support.tiers import entry, in_tier
+from support.kernels import assert_same
+from support.tiers import entry, in_tier, of_operands
 
 MOST_ULPS = {
     "exponential": (np.exp, 1.5),
@@ -50,3 +51,17 @@ def test_stated_accuracy(name, opcode):
     np.testing.assert_array_equal(actual[~finite], rounded[~finite])
     assert (np.abs(actual - exact) / np.spacing(np.abs(rounded)))[finite].max() <= most
     assert np.array_equal(np.signbit(actual[x == 0]), np.signbit(rounded[x == 0]))
+
+
+@np.errstate(all="ignore")
+def test_power_in_f32():
+    corners = np.float32([0, 1, 2, 3, 0.5, 1.5, 1e-45, 3e38, 2**24 + 2, 2**23 + 1, np.inf, np.nan])
+    corners, others = np.concatenate([corners, -corners]), samples(np.float32)
+    x = np.concatenate([corners.repeat(len(corners)), others, abs(others)])
+    y = np.concatenate([np.tile(corners, len(corners)), others[::-1].round(), others[::-1] / 9])
+    x[np.isnan(x)], y[np.isnan(y)] = np.nan, np.nan  # C libraries differ on signalling ones
+    actual = in_tier("native", of_operands(f"f32[{x.size}] power(p0, p1)", x, y), x, y)
+    rounded = np.power(x.astype(float), y.astype(float)).astype(np.float32)
+    is_plain = np.isfinite(rounded) & (rounded != 0)
+    assert_same(actual[~is_plain], rounded[~is_plain])
+    np.testing.assert_array_max_ulp(actual[is_plain], rounded[is_plain], 1)

@@ -55,8 +55,8 @@ def test_a_moved_private_function_costs_only_its_op(op, move):
           lapack = c64[2,2] cholesky(y), lower=true
           fft = c64[2,2] fft(lapack), fft_type=FFT, fft_length={{2}}
           ROOT z = c64[2,2] add(fft, fft) }}''')
-        covered = covered_sizes([module.entry], {{}}, lambda _: False)
-        print(*(each.name for each in module.entry if each not in covered))
+        covered_sizes([module.entry], {{}}, lambda _: False, called_back := set())
+        print(*(each.name for each in called_back))
         backend = hlokit.BuiltinBackend(tier="native")
         print(hlokit.run(module, np.eye(2, dtype="F") * 2, backend=backend).real.tolist())"""
     assert python(program) == f"{op}\n[[4.0, 4.0], [4.0, -4.0]]\n"

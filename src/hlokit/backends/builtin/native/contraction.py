@@ -10,7 +10,7 @@ from hlokit.backends.builtin.native.graph import Access, Block, Form, Node, Tree
 from hlokit.backends.builtin.native.padding import is_modest, padded
 from hlokit.backends.builtin.native.products import Axis, Product, sum_of_products
 from hlokit.backends.builtin.native.rules import rule
-from hlokit.backends.builtin.native.values import Complex, converted, filled
+from hlokit.backends.builtin.native.values import Complex, converted, filled, zeros
 from hlokit.ir.attributes import WindowDimension
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
@@ -31,7 +31,8 @@ def _summing_type(instruction: Instruction) -> ElementType:
 
 def _has_loops(instruction: Instruction) -> bool:
     summing = _summing_type(instruction)
-    return (summing.is_integer or summing.is_float) and not is_compressed(instruction)
+    is_number = summing.is_integer or summing.is_float
+    return is_number and instruction.operands[0].shape.size > 0 and not is_compressed(instruction)
 
 
 def _dot_axes(instruction: Instruction) -> tuple[list[Axis], ...]:
@@ -75,6 +76,11 @@ def _dot(block: Block, instruction: Instruction, *operands: Node) -> Node:
     by_rows = bool(rows) and len(batch) <= _read_along(instruction) < len(batch) + len(rows)
     product = Product(left, right, [*batch, *rows, *columns], terms)
     return sum_of_products(block, product, is_read_by_rows=by_rows)
+
+
+@rule("dot", covers=lambda each: not each.operands[0].shape.size, takes_empty=True, types="any")
+def _of_no_terms(block: Block, instruction: Instruction, *operands: Tree) -> Tree:
+    return zeros(block, instruction.shape)
 
 
 def _is_batch(window: WindowDimension, size: int) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Container, Iterable
 
+from hlokit.backends.builtin.native.callbacks import can_call_back
 from hlokit.backends.builtin.native.elements import KINDS
 from hlokit.backends.builtin.native.lowering import rule_for
 from hlokit.backends.builtin.native.partition import MOST_INSTRUCTIONS, Expansions, inlined
@@ -22,14 +23,16 @@ def covered_sizes(
     computations: Iterable[Computation],
     expansions: Expansions,
     is_barred: Callable[[Instruction], bool],
+    called_back: set[Instruction],
 ) -> dict[Instruction, int]:
     """Each covered instruction, and how many it stands for once its calls are inlined.
 
-    `computations` has callees first.
+    `computations` has callees first. Those that have no rule are added to `called_back`.
     """
     sizes: dict[Instruction, int] = {}
     depths: dict[Computation, int] = {}  # of those that are covered whole
     totals: dict[Computation, int] = {}
+    calling_back: set[Computation] = set()
     for computation in computations:
         depth = 0
         for each in computation.instructions:
@@ -42,8 +45,16 @@ def covered_sizes(
             copies = 1
             if not called and each.op.opcode not in ("parameter", "constant"):
                 if (found := rule_for(each)) is None or not (found.takes_empty or _is_full(each)):
+                    if can_call_back(each):
+                        sizes[each] = 1
+                        called_back.add(each)
+                        calling_back.add(computation)
                     continue
                 called, copies = each.called_computations if found.calls else (), _COPIES
+            if not calling_back.isdisjoint(called):
+                if copies > 1:  # it is applied to whole arrays, or on other threads
+                    continue
+                calling_back.add(computation)
             if all(map(totals.__contains__, called)):
                 sizes[each] = 1 + copies * sum(totals[callee] for callee in called)
                 depth = max([depth, *(depths[callee] + 1 for callee in called)])

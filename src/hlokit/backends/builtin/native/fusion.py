@@ -24,6 +24,7 @@ _CHEAP = frozenset(
     "abs add and bitcast-convert compare convert maximum minimum multiply negate not or select "
     "shift-left shift-right-arithmetic shift-right-logical subtract xor".split()
 )
+_CALLS = (Form.CALL, Form.CALLBACK)
 _COMPUTED_WHERE_READ = (Form.MAP, Form.VIEW, Form.IOTA)
 
 
@@ -143,7 +144,7 @@ class Schedule:
         self._read_operands(node, {_Use(nest): depth})
 
     def _enter(self, node: Node, nest: Nest) -> None:
-        self._pinned.update(node.operands if node.form is Form.CALL else node.targets)
+        self._pinned.update(node.operands if node.form in _CALLS else node.targets)
         if _waits_for(node):
             self._pinned.add(node.operands[1])
         for target in node.targets:

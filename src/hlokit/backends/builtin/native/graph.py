@@ -35,6 +35,7 @@ class Form(enum.Enum):
     TASKS = "Tasks; the operands are the arrays that they fill"
     CONDITIONAL = "Branches; the operands are the index and the targets"
     CALL = "Call; the operands are the arrays that it writes, then those that it only reads"
+    CALLBACK = "its number and how many results it has; the operands are as for a call"
     PART = "one result of its operand, which has several"
 
     __hash__ = object.__hash__
@@ -319,6 +320,8 @@ class Node:
         """The operands whose memory it takes over, if nothing else still needs them."""
         if self.form is Form.CALL:
             return self.operands[: self.detail.written]
+        if self.form is Form.CALLBACK:
+            return self.operands[: self.detail[1]]
         return self.operands[_TARGETS[self.form]] if self.form in _TARGETS else ()
 
     def split(self, like: Iterable[tuple[ElementType, int]]) -> tuple[Node, ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 from hlokit.analysis.dataflow import CALLS, Dataflow, same_value
 from hlokit.backends.builtin.native import (  # noqa: F401
@@ -19,6 +19,7 @@ from hlokit.backends.builtin.native import (  # noqa: F401
     tiles,
     windows,
 )
+from hlokit.backends.builtin.native.callbacks import Callback, called_back
 from hlokit.backends.builtin.native.graph import Block, Branches, Form, Loop, Node, Tree
 from hlokit.backends.builtin.native.partition import Expansions, inlined
 from hlokit.backends.builtin.native.rules import lower, rule, rule_for
@@ -43,8 +44,14 @@ _LEAST_INHERITED = 64  # elements: a smaller result of a branch is simply copied
 class Lowering:
     """Recurses on the nesting of calls, which `coverage` bounds."""
 
-    def __init__(self, expansions: Expansions, trips: Callable[[Instruction], float]) -> None:
-        self._expansions, self._trips = expansions, trips
+    def __init__(
+        self,
+        expansions: Expansions,
+        called_back: Container[Instruction],
+        trips: Callable[[Instruction], float],
+    ) -> None:
+        self._expansions, self._called_back, self._trips = expansions, called_back, trips
+        self.callbacks: list[Callback] = []
         self.loops: list[Instruction] = []
 
     def run(
@@ -75,6 +82,9 @@ class Lowering:
                 )
             elif called := inlined(instruction, self._expansions):
                 value = self._call(block, called[0], operands)
+            elif instruction in self._called_back:
+                value = called_back(block, instruction, operands, len(self.callbacks))
+                self.callbacks.append(Callback(instruction))
             else:
                 value = lower(block, instruction, operands, self._call)
             values[instruction] = as_declared(block, value, shape)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, nullcontext
 
 import numpy as np
@@ -39,12 +39,13 @@ class Region:
         self,
         outline: Outline,
         expansions: Expansions,
+        called_back: Container[Instruction],
         spare: list[Array],
         trips: Callable[[Instruction], float] | None = None,
     ) -> None:
         members, inputs, outputs = outline
         self._last = outputs[-1]
-        block, lowering = Block(), Lowering(expansions, trips or (lambda _: math.inf))
+        block, lowering = Block(), Lowering(expansions, called_back, trips or (lambda _: math.inf))
         arrays = [leaf for each in inputs for _, leaf in each.shape.leaves()]
         given = block.take(map(memory_of, arrays))
         remaining = iter(given)
@@ -66,7 +67,7 @@ class Region:
         with self._checking_deadline():
             self._function = runtime.compile_region(text, quickly=bool(self._patience))
         self._threads = writer.threads if runtime.shares_out(text) else 1
-        self._loops, self._spare = lowering.loops, spare
+        self._loops, self._callbacks, self._spare = lowering.loops, lowering.callbacks, spare
         self._given = [(each.element_type.dtype, each.size) for each in arrays]
         self._donated = [at for at, each in enumerate(given) if each in donated]
         self._shape = Shape.tuple_of(each.shape for each in outputs)
@@ -98,7 +99,7 @@ class Region:
                 self._function, self._text = runtime.compile_region(text, quickly=False), None
         # On matrices this small its threads gain nothing, and they keep spinning against ours.
         with blas_threads(1) if self._calls_blas else nullcontext():
-            self._function((*arrays, scratch), lambda: self._poll(device, scratch), pool)
+            self._function((*arrays, scratch), self._polling(device, scratch), pool)
         self._patience -= self._work
         self._spare.append(scratch)
         device.native_loops = ()
@@ -129,6 +130,23 @@ class Region:
             return np.empty(self.scratch_bytes, np.uint8)
         fits = scratch.size >= self.scratch_bytes
         return scratch if fits else np.empty(self.scratch_bytes, np.uint8)
+
+    def _polling(self, device: Device, scratch: Array) -> Callable[[], None]:
+        """What the code calls now and then, and for each callback."""
+        if not self._callbacks:
+            return lambda: self._poll(device, scratch)
+        request = runtime.request_in(scratch)
+        # Within one call of the region, the arrays of a callback stay where they are.
+        bound = functools.cache(lambda number: self._callbacks[number - 1].bound(request[1]))
+
+        def poll() -> None:
+            if number := request[0]:
+                request[0] = 0
+                bound(number)()
+            if not number or device.run.deadline is not None:
+                self._poll(device, scratch)
+
+        return poll
 
     def _poll(self, device: Device, scratch: Array) -> None:
         device.native_loops = [(self._loops[at], n) for at, n in runtime.running_loops(scratch)]

@@ -143,6 +143,8 @@ class RegionWriter:
                 self._conditional(node, taken)
             elif node.form is Form.TASKS:
                 self._tasks(node, taken)
+            elif node.form is Form.CALLBACK:
+                self._callback(node, taken)
             elif node.form is Form.CALL:
                 self._foreign(node, taken)
             else:
@@ -211,12 +213,20 @@ class RegionWriter:
     def _call(self, function: _Function, buffers: Sequence[Buffer]) -> None:
         name, tasks, work, _ = function
         self.work += work
-        self.most_pointers = max(self.most_pointers, len(buffers))
-        _fill(self.code, self.code.named("%pointers", "ptr"), [each.pointer for each in buffers])
+        self._pass(buffers)
         if tasks == 1:
             self.code.emit(f"call void {name}(ptr %pointers, i64 0, i64 0)")
         else:
             self._share_out(function)
+
+    def _pass(self, buffers: Sequence[Buffer]) -> None:
+        self.most_pointers = max(self.most_pointers, len(buffers))
+        _fill(self.code, self.code.named("%pointers", "ptr"), [each.pointer for each in buffers])
+
+    def _callback(self, node: Node, taken: Sequence[Buffer]) -> None:
+        self.buffers.update(zip(node.parts, taken))
+        self._pass([self._buffer(each) for each in (*node.parts, *node.operands[len(taken) :])])
+        runtime.call_back(self.code, node.detail[0])
 
     def _share_out(self, function: _Function) -> None:
         name, tasks, work, in_order = function

@@ -25,8 +25,9 @@ from hlokit.forking import fork_safe
 from hlokit.ir.value import Array
 
 MOST_LOOPS = 32
-PROGRESS_BYTES = 16 * MOST_LOOPS
-"""Scratch memory starts with two i64 for each running loop: its number plus 1, and its round."""
+PROGRESS_BYTES = 16 * (MOST_LOOPS + 4)
+"""Scratch memory starts with two i64 for each running loop: its number plus 1, and its round.
+Then come two for a callback that is due: its number plus 1, and the address of its pointers."""
 
 _FUEL = 1 << 25  # instructions between polls
 _DATA_OFFSET = object.__basicsize__  # of a NumPy array's pointer, which NumPy's ABI fixes
@@ -132,6 +133,20 @@ def share_out(code: Code, function: str, tasks: int, work: int, *, in_order: boo
     _go_on_if(code, code.ordered("i1", 1, f"call i1 @hlokit_share({arguments})"))
 
 
+def call_back(code: Code, number: int) -> None:
+    for field, value in enumerate((f"i64 {number + 1}", "ptr %pointers")):
+        text = f"getelementptr i64, ptr %progress, i64 {2 * MOST_LOOPS + field}"
+        code.emit(f"store {value}, {code.ordered('ptr', 1, text)}")
+    _go_on_if(code, code.ordered("i1", 1, "call i1 @poll(ptr %context)"))
+
+
+def request_in(scratch: Array) -> memoryview:
+    """The two numbers of `call_back`, with none due."""
+    request = scratch[16 * MOST_LOOPS :][:16].data.cast("q")
+    request[0] = 0
+    return request
+
+
 def shares_out(text: str) -> bool:
     return "call i1 @hlokit_share" in text
 
@@ -174,7 +189,7 @@ class Progress:
 
 def running_loops(scratch: Array) -> Iterator[tuple[int, int]]:
     """The number and the iteration of each, outermost first."""
-    for number, iteration in scratch[:PROGRESS_BYTES].view("i8").reshape(-1, 2).tolist():
+    for number, iteration in scratch[: 16 * MOST_LOOPS].view("i8").reshape(-1, 2).tolist():
         if not number:
             return
         yield number - 1, iteration

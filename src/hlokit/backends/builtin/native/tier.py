@@ -51,6 +51,7 @@ class NativeTier:
         self._promoted: dict[Instruction, Routine | None] = {}
         self._trips: dict[Instruction, float] = {}  # that a promoted loop has left
         self._called: list[Computation] = []  # by what was left to the engine
+        self._called_back: set[Instruction] = set()  # by compiled code, for want of a rule
         self._spare: list[Array] = []  # scratch memory, for all regions and threads
 
     def compile_ahead(self) -> None:
@@ -145,7 +146,9 @@ class NativeTier:
         given = [Instruction("p", OPS["parameter"], each.shape) for each in instruction.operands]
         copy = instruction.clone(*given)
         computations = self._inside([Computation("alone", [*given, copy])])
-        if copy not in covered_sizes(computations, self._expansions, self._is_barred):
+        if copy not in covered_sizes(
+            computations, self._expansions, self._is_barred, self._called_back
+        ):
             return None
         return Outline([copy], given, [copy])
 
@@ -191,7 +194,7 @@ class NativeTier:
             self._ledger.loading = 0.0
             is_hasty = self._once and self._choice == "auto"
             trips = self._trips_of if is_hasty else None
-            return Region(outline, self._expansions, self._spare, trips)
+            return Region(outline, self._expansions, self._called_back, self._spare, trips)
         except RunTimeoutError:
             raise
         except Exception as error:  # LLVM may not load, or the system may forbid making code
@@ -225,7 +228,9 @@ class NativeTier:
     def _sizes(self) -> dict[Instruction, int]:
         from hlokit.backends.builtin.native.coverage import covered_sizes
 
-        return covered_sizes(self._computations, self._expansions, self._is_barred)
+        return covered_sizes(
+            self._computations, self._expansions, self._is_barred, self._called_back
+        )
 
 
 def _work_of(outline: Outline, routine: Routine) -> list[Work]:

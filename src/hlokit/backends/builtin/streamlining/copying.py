@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from hlokit.backends.builtin.streamlining.flattening import flattened
 from hlokit.backends.builtin.streamlining.grouping import in_tiles
 from hlokit.backends.builtin.streamlining.hoisting import hoisted
@@ -37,9 +39,11 @@ def streamlined(module: Module, *, often: bool) -> Module:
         return made
 
     for computation in computations:
-        if not any(each in effectful or _is_ordered(each) for each in computation.instructions):
+        if not any(x in effectful or _is_ordered(x, flat) for x in computation.instructions):
             flat[computation] = flattened(computation, inlinable, of_loop)
-            if len(flat[computation]) <= _MOST_INLINED:
+            # Some custom calls stand for the fusion around them.
+            is_plain = all(each.op.opcode != "custom-call" for each in flat[computation])
+            if is_plain and len(flat[computation]) <= _MOST_INLINED:
                 inlinable[computation] = flat[computation]
 
     def callees(computation: Computation) -> list[Computation]:
@@ -75,6 +79,8 @@ def _is_manual(instruction: Instruction) -> bool:
     return instruction.op.opcode == "custom-call" and bool(target_of(instruction).edge)
 
 
-def _is_ordered(instruction: Instruction) -> bool:
+def _is_ordered(instruction: Instruction, flat: Container[Computation]) -> bool:
     op = instruction.op
+    if op.opcode == "fusion" and instruction["calls"] not in flat:
+        return True
     return bool(instruction.control_predecessors or op.collective or op.starts or op.ends)

@@ -34,6 +34,7 @@ _PRODUCTS = ("convolution", "dot")
 
 class _Group(NamedTuple):
     members: Members
+    stop: int  # in the order, after the last member
     saving: int  # elements that are never made whole
 
 
@@ -47,7 +48,7 @@ def in_tiles(computation: Computation, *, often: bool) -> list[Computation]:
         # Compiled code fuses the others as it is.
         folds = (*_PRODUCTS, "reduce")
         if group and (not often or any(each.op.opcode in folds for each in group.members)):
-            bodies.append(search.replace(at, group.members))
+            bodies.append(search.replace(at, group.stop, group.members))
         else:
             at += 1
     return [*bodies, assembled(computation.name, search.order, search.root)]
@@ -99,21 +100,21 @@ class _Search:
 
     def _grown(self, start: int, cuts: Sequence[Cut], *, is_trial: bool = False) -> _Group:
         """A trial asks only whether the dimension can be followed."""
-        seed, members, idle = self.order[start], Members(), 0
+        seed, members, stop = self.order[start], Members(), start + 1
         later: set[Instruction] = set()  # others, that need a member's value
         if not (first := cutting(seed, 0, cuts)) or not _pays(seed, first, is_trial):
-            return _Group(members, 0)
+            return _Group(members, start, 0)
         members[seed] = first
         for at in range(start + 1, len(self.order)):
-            each, idle = self.order[at], idle + 1
-            if idle > _FARTHEST or len(members) >= _MOST_MEMBERS:
+            each = self.order[at]
+            if at - stop > _FARTHEST or len(members) >= _MOST_MEMBERS:
                 break
             if not later.isdisjoint(each.operands):
                 later.add(each)
             elif not members.keys().isdisjoint(each.operands):
                 found = _following(each, members) if _is_like(each, seed) else None
                 if found and _pays(each, found, is_trial):
-                    members[each], idle = found, 0
+                    members[each], stop = found, at + 1
                 else:
                     later.add(each)
         self._draw_in(members, seed, is_trial)
@@ -121,7 +122,7 @@ class _Search:
         inner = (each for each in members if each not in outputs and not is_view(each))
         saving = sum(each.shape.size for each in inner if 4 * each.shape.size >= seed.shape.size)
         saving -= sum(each.shape.size for each in outputs)  # which are copied once more
-        return _Group(members, saving)
+        return _Group(members, stop, saving)
 
     def _draw_in(self, members: Members, seed: Instruction, is_trial: bool) -> None:
         """Adds the large operands that only members read."""
@@ -148,27 +149,26 @@ class _Search:
             if operand is new
         )
 
-    def replace(self, start: int, members: Members) -> Computation:
+    def replace(self, start: int, stop: int, members: Members) -> Computation:
         """Puts the group's instruction after all that it needs, and before all that needs it."""
         outputs = outputs_of(members, self.users)
         whole, parts = outlined(members, outputs)
         later, before, after = set(outputs), [], []
-        for each in self.order[start:]:
-            for operand in each.operands if each in members else ():
+        for each in members:
+            for operand in () if is_view(each) else each.operands:
                 self.users[operand].discard(each)
-            if each in members and not is_view(each):
-                continue
-            if not later.isdisjoint(each.operands) or each in members:
-                later.add(each)
-            (after if each in later else before).append(each)
+        for each in self.order[start:stop]:
+            if each not in members or is_view(each):
+                if each in members or not later.isdisjoint(each.operands):
+                    later.add(each)
+                (after if each in later else before).append(each)
         for output, part in zip(outputs, parts):
             self.users[part] = self.users.pop(output)
+            for user in filter(None, self.users[part]):
+                user._operands = tuple(part if each is output else each for each in user.operands)
             self.root = part if self.root is output else self.root
-        values = dict(zip(outputs, parts))
-        for each in after:
-            each._operands = tuple(values.get(operand, operand) for operand in each.operands)
         self._note_users([whole, *parts])
-        self.order[start:] = [*before, whole, *parts, *after]
+        self.order[start:stop] = [*before, whole, *parts, *after]
         body: Computation = whole["to_apply"]
         return body
 
