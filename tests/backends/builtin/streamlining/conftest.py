@@ -9,7 +9,8 @@ def small_tiles(monkeypatch):
     for module, name, value in [
         (copying, "_LEAST", 1),
         (flattening, "_LEAST_TO_SHRINK", 1),
-        (hoisting, "_LEAST", 8),
+        (copying, "LEAST_HOISTED", 1),
+        (hoisting, "LEAST_HOISTED", 8),
         (grouping, "_LARGE", 128),
         (grouping, "_TILE", 32),
         (grouping, "_NUMPY_TILE", 64),

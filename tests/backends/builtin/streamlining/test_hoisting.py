@@ -34,11 +34,13 @@ def is_hoisted(text):
 
 @pytest.mark.parametrize("count", [0, 3])
 def test_work_on_what_the_loop_leaves_alone_is_done_before_it(count):
-    assert is_hoisted(text := loop(count, "sum, w"))
+    text = loop(count, "sum, w")
+    assert is_hoisted(text)
     trips, x, w = in_tier("numpy", text, X, W)
     assert (trips, x.tolist(), w.tolist()) == (count, (X + count * W * W).tolist(), W.tolist())
 
 
 def test_an_array_that_is_passed_on_in_another_place_changes():
-    assert not is_hoisted(text := loop(2, "w, sum"))
+    text = loop(2, "w, sum")
+    assert not is_hoisted(text)
     np.testing.assert_array_equal(in_tier("numpy", text, X, W)[2], W + (X + W * W) ** 2)

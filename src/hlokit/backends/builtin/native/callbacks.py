@@ -84,4 +84,4 @@ class Callback:
 
 def _view(address: int, shape: Shape) -> Array:
     memory = (ctypes.c_char * shape.nbytes).from_address(address or 1)
-    return np.ndarray(shape.dimensions, shape.element_type.dtype, memory)
+    return np.ndarray(shape.dimensions, shape.element_type.dtype, memoryview(memory))

@@ -6,7 +6,7 @@ from collections.abc import Container
 
 from hlokit.backends.builtin.streamlining.flattening import flattened
 from hlokit.backends.builtin.streamlining.grouping import in_tiles
-from hlokit.backends.builtin.streamlining.hoisting import hoisted
+from hlokit.backends.builtin.streamlining.hoisting import LEAST_HOISTED, hoisted
 from hlokit.custom_calls.targets import target_of
 from hlokit.ir.computation import Computation
 from hlokit.ir.copying import map_calls
@@ -22,7 +22,10 @@ def streamlined(module: Module, *, often: bool) -> Module:
     """Its instructions keep their names and positions. Code that is run `often` is compiled."""
     computations = module.reachable()
     instructions = [each for computation in computations for each in computation.instructions]
-    if not any(map(_is_large, instructions)) or any(map(_is_manual, instructions)):
+    may_hoist = not often and any(each.op.opcode == "while" for each in instructions)
+    arrays = (each.shape for each in instructions if each.operands and each.shape.is_array)
+    largest = max((each.size for each in arrays), default=0)
+    if largest < (LEAST_HOISTED if may_hoist else _LEAST) or any(map(_is_manual, instructions)):
         return module
     effectful = module.effectful_instructions()
     flat: dict[Computation, Computation] = {}
@@ -63,11 +66,6 @@ def streamlined(module: Module, *, often: bool) -> Module:
     copy = Module(module.name, made, copies[module.entry], attributes=module.attributes)
     copy.source, copy.stack_frames = module.source, module.stack_frames
     return copy
-
-
-def _is_large(instruction: Instruction) -> bool:
-    shape = instruction.shape
-    return shape.is_array and shape.size >= _LEAST and bool(instruction.operands)
 
 
 def _can_change(caller: Instruction) -> bool:

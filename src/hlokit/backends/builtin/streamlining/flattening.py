@@ -16,7 +16,7 @@ from hlokit.ir.shape import Shape
 from hlokit.ops import OPS
 
 _Values = dict[Instruction, Instruction]
-_LEAST_TO_SHRINK = 1 << 18  # elements
+_LEAST_TO_SHRINK = 1 << 14  # elements
 
 
 def flattened(
@@ -77,9 +77,8 @@ class _Copier:
             for each in moves:
                 value = self._add(each.clone(value))
             return value
-        elif shape.is_array and shape.is_static and shape.size >= _LEAST_TO_SHRINK:
-            if spread := self._as_broadcast(old, operands):
-                return spread
+        elif spread := self._as_broadcast(old, operands):
+            return spread
         return self._add(old.clone(*operands))
 
     def laid_out(self, value: Instruction, shape: Shape) -> Instruction:
@@ -100,6 +99,8 @@ class _Copier:
     ) -> Instruction | None:
         """What only repeats along some dimension is computed without it."""
         shape, spread = old.shape, [each for each in operands if each.op.opcode == "broadcast"]
+        if not (shape.is_array and shape.is_static and shape.size >= _LEAST_TO_SHRINK):
+            return None
         if old.op.opcode == "iota":
             kept = [old["iota_dimension"]]
         elif old.op.elementwise and len(spread) == len(operands) and is_separable(old):

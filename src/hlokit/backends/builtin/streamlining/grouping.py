@@ -153,7 +153,9 @@ class _Search:
         """Puts the group's instruction after all that it needs, and before all that needs it."""
         outputs = outputs_of(members, self.users)
         whole, parts = outlined(members, outputs)
-        later, before, after = set(outputs), [], []
+        later = set(outputs)
+        before: list[Instruction] = []
+        after: list[Instruction] = []
         for each in members:
             for operand in () if is_view(each) else each.operands:
                 self.users[operand].discard(each)

@@ -12,7 +12,7 @@ from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Shape
 
-_LEAST = 1 << 14  # elements
+LEAST_HOISTED = 1 << 14  # elements
 _MOST_GROWTH = 8  # of what is kept throughout the loop, over what it is made of
 
 
@@ -23,7 +23,7 @@ def hoisted(loop: Instruction, condition: Computation, body: Computation) -> lis
     read = [operand for each in varying for operand in each.operands if operand in fixed]
     reached = post_order(read, lambda each: each.operands if is_view(each) else ())
     kept = [x for x in reached if x.operands and is_separable(x) and not is_view(x)]
-    kept = [each for each in kept if each.shape.size >= _LEAST]
+    kept = [each for each in kept if each.shape.size >= LEAST_HOISTED]
     if not kept or not _takes_apart(condition):
         return []
 
@@ -62,7 +62,7 @@ def _invariants(body: Computation) -> set[Instruction]:
             sources[each] = each.shape.size if each.op.opcode == "constant" else 1
         elif each.operands and is_separable(each) and all(x in sources for x in each.operands):
             most = max(sources[x] for x in each.operands)
-            if is_view(each) or each.shape.size <= _MOST_GROWTH * max(most, _LEAST):
+            if is_view(each) or each.shape.size <= _MOST_GROWTH * max(most, LEAST_HOISTED):
                 sources[each] = most
     return set(sources)
 
