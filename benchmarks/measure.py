@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import gc
 import os
+import re
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 
 def race(
@@ -23,6 +26,17 @@ def race(
             best[at] = min(best[at], clock() - start)
             del kept
     return best
+
+
+def once(work: Callable[[], Any]) -> tuple[Any, float, int]:
+    """Its result, its seconds, and the most bytes that it added to the process. Needs Linux."""
+
+    def peak() -> int:
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+    Path("/proc/self/clear_refs").write_text("5")  # lowers the peak to what is in use now
+    before, start = peak(), time.perf_counter()
+    return work(), time.perf_counter() - start, peak() - before
 
 
 def process(*arguments: object) -> tuple[float, int]:

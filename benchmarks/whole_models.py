@@ -1,4 +1,4 @@
-"""Models of the size that people debug, for `whole.py --models`, in the form of its programs."""
+"""Models of the size that people debug, for `whole.py` and `nans.py`."""
 
 from __future__ import annotations
 

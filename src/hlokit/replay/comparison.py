@@ -204,7 +204,8 @@ def difference(a: Array, e: Array) -> Array:
     if not element_type.is_inexact:
         return np.where(a < e, -1, 1) * _steps_apart(a, e, element_type)
     work = e.dtype if element_type.bits >= 32 else np.dtype(np.float32)
-    gap = np.asarray(np.subtract(a.astype(work, copy=False), e.astype(work, copy=False)))
+    with np.errstate(invalid="ignore", over="ignore"):
+        gap = np.asarray(np.subtract(a.astype(work, copy=False), e.astype(work, copy=False)))
     if not np.isfinite(gap).all():
         overflows = np.isinf(gap) & np.isfinite(a) & np.isfinite(e)
         gap[overflows] = np.finfo(work).max
