@@ -41,6 +41,8 @@ def test_a_large_transform_agrees_with_one_in_twice_the_precision():
     x = RANDOM.normal(size=(3, 60, 50, 2)).astype(np.float32).view(np.complex64)[..., 0]
     spectrum = run("c64[3,60,50] fft(a), fft_type=FFT, fft_length={60,50}", x)
     np.testing.assert_allclose(spectrum, np.fft.fft2(x.astype(np.complex128)), atol=1e-4)
+    half = run("c64[3,60,26] fft(a), fft_type=RFFT, fft_length={60,50}", x.real)
+    np.testing.assert_allclose(half, np.fft.rfft2(x.real.astype(np.float64)), atol=1e-4)
 
 
 def test_a_transform_keeps_its_operands_shape_at_any_length():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,20 +20,22 @@ from hlokit.kernels.registry import Function, kernel
 _LEAST_TO_RESCALE = 1 << 12
 
 
-def _forward(x: Array, lengths: Sequence[int], axes: Sequence[int]) -> Array:
-    """NumPy widens c64 for a transform that it need not scale, which is many times slower."""
-    if x.dtype != np.complex64 or x.size < _LEAST_TO_RESCALE:
-        return np.fft.fftn(x, lengths, axes)
-    result = np.fft.fftn(x, lengths, axes, norm="forward")
+def _forward(
+    transform: Callable[..., Array], x: Array, lengths: Sequence[int], axes: Sequence[int]
+) -> Array:
+    """NumPy widens f32 for a transform that it need not scale, which is many times slower."""
+    if x.dtype.char not in "fF" or x.size < _LEAST_TO_RESCALE:
+        return transform(x, lengths, axes)
+    result = transform(x, lengths, axes, norm="forward")
     result.real *= math.prod(lengths)
     result.imag *= math.prod(lengths)
     return result
 
 
 _TRANSFORMS: dict[str, Callable[..., Array]] = {
-    "FFT": _forward,
+    "FFT": functools.partial(_forward, np.fft.fftn),
     "IFFT": np.fft.ifftn,
-    "RFFT": np.fft.rfftn,
+    "RFFT": functools.partial(_forward, np.fft.rfftn),
     "IRFFT": np.fft.irfftn,
 }
 

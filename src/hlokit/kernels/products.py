@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -13,7 +14,16 @@ import numpy as np
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.value import Array
 from hlokit.kernels.blas import blas_threads
-from hlokit.kernels.blocks import BLOCK, blocks, contiguous, in_parallel, reshaped, thread_count
+from hlokit.kernels.blocks import (
+    BLOCK,
+    Block,
+    blocks,
+    compact,
+    contiguous,
+    in_parallel,
+    reshaped,
+    thread_count,
+)
 from hlokit.kernels.conversion import Converter, convert, converter, identity
 from hlokit.kernels.numbers import bits_of, working_type
 
@@ -22,10 +32,12 @@ Product = Callable[[Array, Array], Array]
 _MOST_WIDENED = 1 << 18  # elements of an operand that are converted at a time
 _MOST_TERMS = 1 << 13  # that BLAS adds up in f32, where a longer sum stalls as it grows
 _LEAST_TO_MIRROR = 256  # rows and terms
+_BAND = 256  # rows that skip the same terms
 # Counts of multiplications.
 _LEAST_THREADED = 1 << 18  # below which BLAS keeps to one thread anyway
 _LEAST_CAPPED = 1 << 20  # below which a few such parts cost less than capping its threads
 _LEAST_IN_A_PART = 1 << 23  # to be worth starting a thread for
+_LEAST_TO_SKIP = 1 << 25  # to be worth a look for zeros
 _LEAST_FOR_ITS_THREADS = 1 << 33  # where they share the work better than we can
 _READING = 16  # that take as long as reading an element
 _LEAST_FOR_BLAS = 1 << 15  # integer products below which NumPy's own loop is quicker
@@ -65,6 +77,11 @@ def _matmul(lhs: Array, rhs: Array) -> Array:
     if lhs.ndim == 2 and min(lhs.shape) >= _LEAST_TO_MIRROR and _is_transpose(lhs, rhs):
         return _symmetric(_for_blas(lhs))
     lhs, rhs, work = _for_blas(lhs), _for_blas(rhs), lhs.size * rhs.shape[-1]
+    if work >= _LEAST_TO_SKIP and lhs.shape[:-2] == rhs.shape[:-2]:
+        if _is_masked(lhs, rhs):
+            return _without_zeros(lhs, rhs)
+        if _is_masked(rhs.mT, lhs.mT):
+            return _without_zeros(rhs.mT, lhs.mT).mT
     if not _LEAST_THREADED <= work < _LEAST_FOR_ITS_THREADS or (threads := thread_count()) == 1:
         product: Array = np.matmul(lhs, rhs)
         return product
@@ -85,6 +102,29 @@ def _matmul(lhs: Array, rhs: Array) -> Array:
     parts = blocks(whole.shape[:-1], -(-rows // max(count, 1)))
     with blas_threads(1):
         in_parallel(lambda at: np.matmul(left[at], right[at[:-1]], out=whole[at]), parts, least=1)
+    return product
+
+
+def _is_masked(lhs: Array, rhs: Array) -> bool:
+    """Whether a sample shows that most terms add nothing to a whole band of rows, as where a
+    `ragged_dot`, a causal mask or a one-hot code made `lhs`."""
+    if min(lhs.shape[-2], rhs.shape[-1]) < 64:  # looking would take as long as multiplying
+        return False
+    sample = lhs[..., ::16, ::31] != 0
+    bands = np.logical_or.reduceat(sample, np.arange(0, sample.shape[-2], _BAND // 16), axis=-2)
+    return 2 * np.count_nonzero(bands) < bands.size and bool(np.isfinite(compact(rhs)).all())
+
+
+def _without_zeros(lhs: Array, rhs: Array) -> Array:
+    product = np.empty((*lhs.shape[:-1], rhs.shape[-1]), lhs.dtype)
+
+    def work(band: Block) -> None:
+        left, right = lhs[band], rhs[band[:-1]]
+        terms = np.flatnonzero(left.any(axis=tuple(range(left.ndim - 1))))
+        np.matmul(left[..., terms], right[..., terms, :], out=product[band])
+
+    with blas_threads(1):
+        in_parallel(work, blocks(lhs.shape[:-1], min(_BAND, lhs.shape[-2])), least=1)
     return product
 
 
@@ -202,6 +242,8 @@ def build_contraction(lhs: Side, rhs: Side, arithmetic: Arithmetic) -> Product:
     dimensions = (*batch, *rows, *columns)
     widen_lhs, widen_rhs, matmul, sum_type, _ = arithmetic
     narrow = arithmetic.result
+    if narrow is not identity and math.prod(dimensions) >= BLOCK:
+        narrow = functools.partial(convert, element_type=arithmetic.result_type)
 
     def left(array: Array) -> Array:
         return _as_matrices(convert(array, sum_type), lhs_order, (*batch, height, depth))
@@ -210,7 +252,9 @@ def build_contraction(lhs: Side, rhs: Side, arithmetic: Arithmetic) -> Product:
         return _as_matrices(convert(array, sum_type), rhs_order, (*batch, depth, width))
 
     larger, widen = (rhs, widen_rhs) if rhs_is_larger else (lhs, widen_lhs)
-    if widen is identity or math.prod(larger.dimensions) <= 2 * _MOST_WIDENED:
+    # Widening at once is quicker where each element is used many times.
+    most = (16 if min(height, width) >= 128 else 2) * _MOST_WIDENED
+    if widen is identity or math.prod(larger.dimensions) <= most:
         is_plain = all(x == tuple(range(len(x))) and len(x) <= 2 for x in (lhs_order, rhs_order))
         is_plain = is_plain and not batch and len(pairs) == 1 and depth * height * width < 4096
         if is_plain and narrow is widen_lhs is widen_rhs is identity and not sum_type.is_complex:

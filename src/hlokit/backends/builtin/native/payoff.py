@@ -22,7 +22,7 @@ from hlokit.ir.shape import ShapeIndex
 from hlokit.ir.value import Value
 from hlokit.kernels.tiles import TILES, grid_of
 
-_LOADING_LLVM = 0.055
+_LOADING_LLVM = 0.075
 _COMPILING_A_REGION = 0.012
 _COMPILING_AN_INSTRUCTION = 0.0005
 _COMPLEX = 2  # times as long

@@ -45,7 +45,7 @@ def blocked(products: Node, levels: Sequence[Level], length: int, lanes: int) ->
         (row._replace(width=height), group)
         for row in reversed(rows)  # first those that lie closest
         for group in groups
-        for height in range(min(row.size, _MOST_ROWS, runtime.accumulators() // group.width), 0, -1)
+        for height in range(min(row.size, _most_rows(group.width)), 0, -1)
     ]
     row, group = min(choices, key=lambda x: _time(*x) * (_UNCACHED if x[1].size > fitting else 1))
     other_rows = [each for each in rows if each.stride != row.stride]
@@ -54,6 +54,11 @@ def blocked(products: Node, levels: Sequence[Level], length: int, lanes: int) ->
         return [*outer, group, *other_rows, row, vector.in_lanes(lanes)]
     outer.append(Level(panels.size // group.size, panels.stride * group.size))
     return [*outer, *other_rows, row, group, vector.in_lanes(lanes)]
+
+
+def _most_rows(panels: int) -> int:
+    """Each panel's own vector needs registers too, for which there are a sixth as many again."""
+    return min(_MOST_ROWS, runtime.accumulators() * 7 // 6 // panels - 1)
 
 
 def _cached(panels: Level, fitting: int) -> Level:

@@ -177,7 +177,11 @@ class NativeTier:
 
     def _may_pay(self, computation: Computation) -> bool:
         """Whether any part of it could be worth compiling for one run."""
-        return self._ledger.is_worth_a_region(self._estimates[computation].saving)
+        if not self._ledger.is_worth_a_region(self._estimates[computation].saving):
+            return False
+        alone = (self._estimate([each]) for each in computation.instructions)
+        gains = (max(each.saving - each.compiling, 0) for each in alone if not each.has_loop)
+        return self._ledger.is_worth_a_region(sum(gains))
 
     def _is_run_often(self, computation: Computation) -> bool:
         return self._choice == "native" or not self._once or computation in self._hot
