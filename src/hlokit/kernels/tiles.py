@@ -19,8 +19,6 @@ from hlokit.kernels.blas import blas_threads
 from hlokit.kernels.blocks import CHECKPOINT, in_parallel
 from hlokit.kernels.registry import Called, Function, kernel
 
-_KEPT_BYTES = 1 << 24
-
 TILES = Op(
     "tiles", range(1 << 16), [Attribute("to_apply", Kind.COMPUTATION, "")], lambda each: each.shape
 )
@@ -68,9 +66,6 @@ def _tiles(instruction: Instruction, called: Called) -> Function:
     splits = list(map(opened, shapes, (*instruction["operand_cuts"], *instruction["result_cuts"])))
     parameters = [each.shape.dimensions for each in called.computation.parameters]
     places = list(itertools.product(*map(range, grid_of(instruction))))
-
-    # Once it has freed a large block, glibc keeps smaller ones and does not fetch each afresh.
-    np.empty(_KEPT_BYTES, np.uint8)
 
     def tiles(*operands: Array) -> Value:
         wholes = [np.empty(each.dimensions, each.element_type.dtype) for each in results]

@@ -28,6 +28,7 @@ from hlokit.kernels.blas import blas_threads, load_blas_for
 from hlokit.kernels.blocks import CHECKPOINT, THREADS
 
 TIERS = ("auto", "numpy", "native")
+_KEPT_BYTES = 1 << 24
 _GRACE = 1.0  # seconds that `compile` gets beyond a timeout, which may be meant for a short call
 
 
@@ -77,6 +78,8 @@ class BuiltinBackend:
             return program
 
         if copy is not module:
+            # Once it has freed a large block, glibc keeps smaller ones for the next array.
+            np.empty(_KEPT_BYTES, np.uint8)
             with suppress(RunError):  # the module's own fusions may need less memory
                 return checked(copy)
         return checked(module)
