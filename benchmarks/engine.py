@@ -31,6 +31,7 @@ JAXLIB = """
 import jax, numpy
 from jaxlib import _hlo, _jax, xla_client
 jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_platforms", "cpu")
 device = jax.devices("cpu")[0]
 proto = _hlo.hlo_module_from_text(open(path).read()).as_serialized_hlo_module_proto()
 devices, options = xla_client.DeviceList((device,)), xla_client.CompileOptions()

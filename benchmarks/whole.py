@@ -96,18 +96,21 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, tuple[float, fl
             prepare, options.file, name, folder, options.lower_for, options.compile_for
         )
         our_first, our_bytes = apart(first_answer, folder / "before.pb")
-        commands = (
-            partial(process, Path(sys.executable).with_name("hlo"), "run", folder / "snapshot.pb"),
-            partial(process, "-c", LOAD + THEIRS, folder / "cpu.hlo", folder / "inputs"),
-        )
         found = {
             FIRST: (our_first, their_first),
             EACH: tuple(1e3 * each for each in each_call),
             MEMORY: (our_bytes / 2**20, their_bytes / 2**20),
-            COMMAND: tuple(race(*commands, rounds=2)),
         }
         if (optimized := folder / "after.pb").exists():
             found[OPTIMIZED] = apart(first_answer, optimized)[0], their_first
+        if options.lower_for == "cpu":
+            commands = (
+                partial(
+                    process, Path(sys.executable).with_name("hlo"), "run", folder / "snapshot.pb"
+                ),
+                partial(process, "-c", LOAD + THEIRS, folder / "cpu.hlo", folder / "inputs"),
+            )
+            found[COMMAND] = tuple(race(*commands, rounds=2))
     return found
 
 
