@@ -41,6 +41,21 @@ def test_a_sum_is_louder_than_one_taken_term_by_term(opcode, name, dtype, mean):
     assert 0.7 < ratio / LOUDNESS < 2.5
 
 
+def test_a_narrow_sum_whose_large_terms_cancel_is_loud_too():
+    """As the gradient of a causal attention's key bias is, whose first terms are the largest."""
+    terms = np.random.default_rng(0).normal(0, 1, (32, 256))
+    terms[0], terms[-1] = 100, -100
+    terms = terms.astype(ml_dtypes.bfloat16)
+    truth, stepwise = terms.astype(float).sum(0), sum(terms[1:], terms[0]).astype(float)
+    text = f"""{ADD} ENTRY main {{
+      x = T[32,256] parameter(0)
+      zero = T[] constant(0)
+      ROOT sum = T[256] {SUMS["reduce"]}, to_apply=add
+    }}"""
+    moved = shaken(text.replace("T[", "bf16["), terms, only_sums=True).astype(float)
+    assert 0.7 < np.std(moved - truth) / np.std(stepwise - truth) / LOUDNESS < 1.3
+
+
 @pytest.mark.parametrize("opcode", SUMS)
 def test_a_count_stays_exact(opcode):
     mask = np.random.default_rng(0).integers(0, 2, (300, 256)).astype(np.float32)
@@ -93,7 +108,7 @@ def test_a_narrow_sum_stalls_as_xlas_does_however_it_is_spelt(fold):
       ROOT sum = {fold}, to_apply=add
     }}"""
     totals = shaken(text, np.ones((30, 32, 64), np.float32), only_sums=True)
-    assert 230 < np.median(totals) < 300  # not 960
+    assert 200 < np.median(totals) < 320  # about 256, and not 960
 
 
 def test_a_dynamic_dimension_keeps_its_size():

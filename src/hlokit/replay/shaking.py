@@ -170,7 +170,7 @@ class Shaker:
             size = max((own := steps * summed_in.step), stored.step / 2)
             return _Error(stored, size, "whole" if counts else "zero", True, bias * own)
 
-        terms, body = _terms(old), sums.stepwise(old)
+        terms, body = _terms(old), sums.stepwise(old, lambda b, x: self._random(b, x, 1.5, True))
         if self._only_sums:  # errors in the terms would change where a stepwise sum stalls
             terms = [] if body else sorted(terms, key=lambda at: operands[at].shape.size)[:1]
         for at in terms:

@@ -6,7 +6,7 @@ The builtin engine adds more exactly than it has to, so its own errors would und
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from hlokit.custom_calls.expansion import Expander
 from hlokit.ir.attributes import WindowDimension
@@ -59,14 +59,21 @@ def _blocks(fold: Instruction) -> Sequence[WindowDimension] | None:
     return window if is_tiling else None
 
 
-def stepwise(old: Instruction) -> Computation | None:
+def stepwise(
+    old: Instruction, random: Callable[[Expander, Instruction], Instruction]
+) -> Computation | None:
     """A narrow sum, term by term. Its total soon ignores small terms, which no random error
-    imitates. None for any other instruction."""
+    imitates. None for any other instruction.
+
+    What the steps lost is added again, times a `random` number. Where large terms cancel, neither
+    the terms nor the total show how much that is.
+    """
     if not (is_sum(old) and (blocks := _blocks(old))):
         return None
     b = Expander(f"{old.name}.stepwise", allow_mixed_precision=True)
     x, initial = (b.parameter(each.shape) for each in old.operands)
-    narrow, zero = summed_in(old), b.constant(0, element_type=x.shape.element_type)
+    narrow, wide = summed_in(old), ElementType.F32
+    zero = b.constant(0, element_type=x.shape.element_type)
     x = b.pad(x, zero, [(each.padding_low, each.padding_high, 0) for each in blocks])
     counts = [n // each.size for n, each in zip(x.shape.dimensions, blocks)]
     x = b.reshape(x, shape=[n for count, each in zip(counts, blocks) for n in (count, each.size)])
@@ -74,12 +81,18 @@ def stepwise(old: Instruction) -> Computation | None:
     steps, width = math.prod(each.size for each in blocks), math.prod(counts)
 
     def step(b: Expander, at: Instruction, *state: Instruction) -> list[Instruction]:
-        total, rows = state
+        total, squares, rows = state
         row = b.dynamic_slice(rows, at, b.constant(0), dynamic_slice_sizes=(1, width))
-        return [b.add(total, row), rows]
+        exact = b.add(b.cast(total, wide), b.cast(row, wide))
+        lost = b.subtract(exact, b.cast(total := b.cast(exact, narrow), wide))
+        return [total, b.add(squares, b.multiply(lost, lost)), rows]
 
     rows = b.cast(b.reshape(x, shape=[steps, width]), narrow)
-    totals = b.loop(steps, step, b.full(Shape.array(narrow, (1, width))), rows)[0]
+    zeros = (b.full(Shape.array(each, (1, width))) for each in (narrow, wide))
+    totals, squares, _ = b.loop(steps, step, *zeros, rows)
+    totals = b.cast(totals, wide)
+    moved = b.add(totals, b.multiply(random(b, squares), b.sqrt(squares)))
+    totals = b.cast(b.select(b.is_finite(moved), moved, totals), narrow)
     totals = b.cast(b.reshape(totals, shape=counts), old.shape.element_type)
     axes = old["dimensions"] if old.opcode == "reduce" else ()
     return b.build(b.reduce(totals, initial, dimensions=axes, to_apply=old["to_apply"]))
