@@ -112,7 +112,7 @@ def _is_masked(lhs: Array, rhs: Array) -> bool:
         return False
     sample = lhs[..., ::16, ::31] != 0
     bands = np.logical_or.reduceat(sample, np.arange(0, sample.shape[-2], _BAND // 16), axis=-2)
-    return 2 * np.count_nonzero(bands) < bands.size and bool(np.isfinite(compact(rhs)).all())
+    return bool(2 * np.count_nonzero(bands) < bands.size and np.isfinite(compact(rhs)).all())
 
 
 def _without_zeros(lhs: Array, rhs: Array) -> Array:
