@@ -34,6 +34,7 @@ from hlokit.debug.soundness import assumptions, indivisible, per_device
 from hlokit.errors import HloError
 from hlokit.fake_data.arguments import with_fake_constants
 from hlokit.formats.sources import Source, as_snapshot
+from hlokit.ir.calls import is_control_flow
 from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
@@ -275,11 +276,7 @@ class _Search:
             for device, arguments in enumerate(case.inputs.devices):
                 yield _Case(module, Inputs([arguments], "snapshot"), case.path, device)
         working = _working(case.module.entry)
-        callers = [
-            each
-            for each in working
-            if each.op.calls_whole and not each.op.starts and each.opcode != "custom-call"
-        ]
+        callers = list(filter(is_control_flow, working))
         for caller in callers:
             operands = self._operands(case, caller)
             for computation, arguments, iteration in self._calls(caller, operands):

@@ -16,6 +16,7 @@ from hlokit.backends.builtin.control_flow import branch_taken
 from hlokit.backends.builtin.devices.shard_map import ManualParts
 from hlokit.backends.interface import Observer
 from hlokit.custom_calls.targets import forwards
+from hlokit.ir.calls import is_control_flow
 from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
@@ -223,7 +224,7 @@ class Shadower(Observer):
 
     def enter(self, caller: Instruction, computation: Computation, iteration: int | None) -> None:
         original = self._originals.get(_key(caller))
-        if self._hidden[self.device] or original is None or not _is_followed(original):
+        if self._hidden[self.device] or original is None or not is_control_flow(original):
             self._hidden[self.device] += 1
             return
         frames = self._frames(original)
@@ -258,10 +259,6 @@ def _key(instruction: Instruction) -> tuple[str, str]:
     return instruction._owner().name, instruction.name
 
 
-def _is_followed(caller: Instruction) -> bool:
-    return caller.op.calls_whole and not caller.op.starts and caller.opcode != "custom-call"
-
-
 def _followed_callees(computation: Computation) -> list[Computation]:
-    callers = filter(_is_followed, computation)
+    callers = filter(is_control_flow, computation)
     return [callee for each in callers for callee in each.called_computations]

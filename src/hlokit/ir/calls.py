@@ -8,6 +8,11 @@ from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 
 
+def is_control_flow(caller: Instruction) -> bool:
+    """Whether it runs its computations on whole values, and gives their result at once."""
+    return caller.op.calls_whole and caller.op.hands_on and not caller.op.starts
+
+
 def operands_for(caller: Instruction) -> Iterator[tuple[Computation, tuple[Instruction, ...]]]:
     """Each computation that it calls, with its operands. Those of a loop are its first state."""
     is_branching = caller.op.opcode == "conditional"

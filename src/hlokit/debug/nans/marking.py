@@ -20,7 +20,6 @@ from hlokit.debug.nans.marks import (
     Marked,
     MarkStore,
     buffer_of,
-    compact,
     is_inexact,
     unmarked,
 )
@@ -29,6 +28,7 @@ from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module
 from hlokit.ir.value import Array, Value, map_arrays
+from hlokit.kernels.blocks import compact
 from hlokit.replay.comparison import arrays_of
 
 KINDS = {"inf": np.isinf, "nan": np.isnan}

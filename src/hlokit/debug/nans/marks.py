@@ -14,6 +14,7 @@ import numpy as np
 
 from hlokit.analysis.place import Place
 from hlokit.ir.value import Array, Value, shape_of
+from hlokit.kernels.blocks import compact
 
 UNMARKED = np.iinfo(np.int64).max
 INDEX_BITS = 36
@@ -96,13 +97,6 @@ class MarkStore:
 
 def unmarked(marks: Array) -> Array:
     return np.asarray(True if marks.dtype == bool else UNMARKED)
-
-
-def compact(array: Array) -> Array:
-    """Without the repetitions of a broadcast."""
-    if all(array.strides):
-        return array
-    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
 
 
 def is_inexact(array: Array) -> bool:

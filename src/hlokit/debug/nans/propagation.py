@@ -11,11 +11,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hlokit.debug.nans.marks import INDEX_BITS, UNMARKED, compact, is_inexact, unmarked
+from hlokit.debug.nans.marks import INDEX_BITS, UNMARKED, is_inexact, unmarked
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import Shape
 from hlokit.ir.value import Array, shape_of
+from hlokit.kernels.blocks import compact
 from hlokit.kernels.registry import Function, build_kernel
 from hlokit.ops import OPS
 from hlokit.replay.comparison import widen
