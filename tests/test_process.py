@@ -68,10 +68,13 @@ def test_signal_ends_the_test_and_its_files(name, waits):
     test = f"if {waits}; then (echo yes > waiting; sleep 600) > alive; fi; true"
     handler = "default_int_handler" if name == "SIGINT" else "SIG_DFL"  # in case we ignore it
     heeded = f"import signal; signal.signal(signal.{name}, signal.{handler})"
-    child = hlo_process("reduce", "m.hlo", "--test", test, "--timeout", 600, before=heeded)
-    wait_for("waiting", child)
-    child.send_signal(number)
-    assert "note: interrupted" in child.communicate(timeout=60)[1]
+    with hlo_process("reduce", "m.hlo", "--test", test, "--timeout", 600, before=heeded) as child:
+        try:
+            wait_for("waiting", child)
+            child.send_signal(number)
+            assert "note: interrupted" in child.communicate(timeout=60)[1]
+        finally:
+            child.kill()  # or its pipes would fail a later test too
     assert child.returncode == 128 + number
     os.set_blocking(alive, True)
     with open(alive) as stream:

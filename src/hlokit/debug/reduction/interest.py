@@ -33,7 +33,8 @@ class ShellTest:
     """The shell command, with the candidate's path as its last argument, exits 0 in time."""
 
     def __init__(self, command: str, file_name: str) -> None:
-        self._script = f'{command} "$1"'
+        # It waits for our word, or Ctrl-C while it starts would leave it running, unknown to us.
+        self._script = f'read _ || exit; exec </dev/null; {command} "$1"'
         self._file_name = file_name
         self._running: set[subprocess.Popen[bytes]] = set()
         self._stopped = False
@@ -48,22 +49,24 @@ class ShellTest:
             path = os.path.join(folder, self._file_name)
             save(candidate.module if candidate.arguments is None else candidate, path)
             quiet = subprocess.DEVNULL
-            child = subprocess.Popen(
+            # After Ctrl-C, `with` does not wait for ever on a lock that `wait` was left holding.
+            with subprocess.Popen(
                 ["/bin/sh", "-c", self._script, "sh", path],
-                stdin=quiet,
+                stdin=subprocess.PIPE,
                 stdout=quiet,
                 stderr=quiet,
                 start_new_session=True,
-            )
-            self._running.add(child)
-            try:
-                return not self._stopped and child.wait(options.timeout) == 0
-            except subprocess.TimeoutExpired:
-                return False
-            finally:
-                _kill(child)
-                self._running.remove(child)
-                child.wait()
+            ) as child:
+                try:
+                    self._running.add(child)
+                    if not self._stopped:
+                        child.communicate(b"\n", options.timeout)
+                    return child.returncode == 0
+                except subprocess.TimeoutExpired:
+                    return False
+                finally:
+                    _kill(child)
+                    self._running.discard(child)
 
     def stop(self) -> None:
         """Each command has a session of its own, which Ctrl-C does not reach."""
