@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+import weakref
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from contextvars import copy_context
@@ -63,7 +64,12 @@ class BuiltinBackend:
     ) -> DevicesExecutable:
         """Returns a function from the arguments of each device to the result of each."""
         program = self._program(module, options, replicas * partitions, once=True)
-        return lambda arguments: _execute(program, self.threads, arguments, replicas, partitions)
+
+        def call(arguments: Sequence[Sequence[Value]]) -> list[Value]:
+            return _execute(program, self.threads, arguments, replicas, partitions)
+
+        _free_scratch_with(call, program)
+        return call
 
     def _program(self, module: Module, options: RunOptions, devices: int, *, once: bool) -> Program:
         if self.threads:
@@ -100,13 +106,21 @@ class BuiltinBackend:
                     options.on_finding(found)
             return result
 
+        _free_scratch_with(call, program)
         return call
 
     def _rerun(
         self, module: Module, options: RunOptions, arguments: Sequence[Value], copies: Copies
     ) -> Value:
         program = self._program(module, options, 1, once=True)
-        return _execute(program, self.threads, [arguments], 1, 1, copies=copies)[0]
+        (result,) = _execute(program, self.threads, [arguments], 1, 1, copies=copies)
+        program.native.spare.clear()
+        return result
+
+
+def _free_scratch_with(call: object, program: Program) -> None:
+    """A program refers to itself, so it lasts until a full garbage collection, which is rare."""
+    weakref.finalize(call, program.native.spare.clear)
 
 
 def _prepare(program: Program, start: float, *, once: bool) -> None:

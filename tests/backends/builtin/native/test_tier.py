@@ -1,9 +1,11 @@
 """The tiers agree, and the engine chooses between them as it should."""
 
+import gc
 import itertools
 import subprocess
 import sys
 import time
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -241,3 +243,26 @@ def test_code_that_keeps_being_called_is_optimized_after_all(hastes, monkeypatch
     result = in_tier("auto", counting_loop(20, IN_NUMPY), X)
     assert hastes.count(True) == hastes.count(False) > 0
     np.testing.assert_array_equal(result, X + 20 * 21)
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+def test_scratch_memory_goes_without_a_garbage_collection(devices):
+    module = hlokit.parse(
+        f"""HloModule m, replica_count={devices}
+        ENTRY e {{ x = f32[512,512] parameter(0)
+          kept = f32[512,512] dot(x, x), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}
+          ROOT y = f32[] dot(kept, x), lhs_contracting_dims={{0,1}}, rhs_contracting_dims={{1,0}}
+        }}"""
+    )
+    x, native = np.ones((512, 512), np.float32), BuiltinBackend(tier="native")
+    run, given = (hlokit.run, x) if devices == 1 else (hlokit.run_devices, [[x], [x]])
+    run(module, given, backend=native)  # for the imports
+    gc.disable()
+    tracemalloc.start()
+    try:
+        run(module, given, backend=native)
+        left, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert left < x.nbytes <= peak

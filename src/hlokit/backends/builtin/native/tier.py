@@ -52,7 +52,7 @@ class NativeTier:
         self._trips: dict[Instruction, float] = {}  # that a promoted loop has left
         self._called: list[Computation] = []  # by what was left to the engine
         self._called_back: set[Instruction] = set()  # by compiled code, for want of a rule
-        self._spare: list[Array] = []  # scratch memory, for all regions and threads
+        self.spare: list[Array] = []  # scratch memory, for all regions and threads
 
     def compile_ahead(self) -> None:
         """Plans all that the entry's plan leads to, so that no call has to."""
@@ -198,7 +198,7 @@ class NativeTier:
             self._ledger.loading = 0.0
             is_hasty = self._once and self._choice == "auto"
             trips = self._trips_of if is_hasty else None
-            return Region(outline, self._expansions, self._called_back, self._spare, trips)
+            return Region(outline, self._expansions, self._called_back, self.spare, trips)
         except RunTimeoutError:
             raise
         except Exception as error:  # LLVM may not load, or the system may forbid making code
