@@ -94,6 +94,13 @@ def test_a_constant_without_its_data_is_refused():
         hlokit.compile_for(module, "cpu")
 
 
+def test_a_partitioner_written_in_python_is_refused():
+    pytest.importorskip("jaxlib")
+    call = 'custom-call(x), custom_call_target="CustomSPMDPartitioning", backend_config="4096"'
+    with pytest.raises(hlokit.HloError, match="'y' is partitioned by Python code"):
+        hlokit.compile_for(hlokit.parse(NEGATE.replace("negate(x)", call)), "cpu")
+
+
 AGAINST_JAX = """
 import sys
 import jax, numpy as np, hlokit

@@ -119,3 +119,11 @@ def test_a_gathered_axis_is_followed_to_where_a_gpu_moves_it_back():
     }}"""
     (finding,) = lint(hlokit.parse(text)).findings
     assert "from P(None, 'a') to P('a', None)" in finding.message
+
+
+def test_a_dump_without_its_large_constants_is_still_compiled():
+    pytest.importorskip("jaxlib")
+    body = "x = f32[64] parameter(0) c = f32[64] constant({...}) ROOT y = f32[64] add(x, c)"
+    module = hlokit.parse(f"{WRITTEN} ENTRY e {{ {body} }}")
+    assert "copy-in-loop" not in lint(module, "cpu").unchecked
+    assert "{...}" in hlokit.to_text(module)

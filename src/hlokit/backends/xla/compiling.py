@@ -127,6 +127,12 @@ def _job(module: Module, chip: Destination) -> Job:
             raise HloError(
                 f"{message}: dump again with --xla_dump_large_constants", **each.locate()
             )
+        if each.opcode == "custom-call" and each["custom_call_target"] == "CustomSPMDPartitioning":
+            raise HloError(
+                f"'{each.name}' is partitioned by Python code (custom_partitioning), which a "
+                "module does not hold: use the module that JAX itself compiled",
+                **each.locate(),
+            )
     replicas, partitions = device_counts(module)
     if whole := is_whole(module):
         partitions = stated_partitions(module)

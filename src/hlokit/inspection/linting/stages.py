@@ -16,6 +16,7 @@ from hlokit.inspection.linting.subject import Stage, Subject
 from hlokit.ir.devices import Mesh
 from hlokit.ir.module import Module
 from hlokit.ir.symbolic import require_sizes
+from hlokit.verifier import verify
 
 
 def subject_of(source: Source, target: str | None) -> tuple[Subject, str]:
@@ -54,8 +55,11 @@ def _compiled(source: Any, module: Module, target: str | None) -> Module:
         raise HloError("this is only a part of a module")
     if target:
         from hlokit.backends.xla.compiling import compile_for
+        from hlokit.fake_data.arguments import with_fake_constants
 
-        return compile_for(module, target, stub_custom_calls=True)
+        # A dump leaves out large constants, whose values seldom change what XLA makes of it.
+        verify(module, allow_mixed_precision=True)
+        return compile_for(with_fake_constants(module, 0), target, stub_custom_calls=True)
     if not _is_jaxs(source, "Lowered"):
         raise HloError("XLA has yet to optimize this module: --chip h100 or --chip cpu does that")
     try:
