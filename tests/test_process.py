@@ -66,8 +66,7 @@ def test_signal_ends_the_test_and_its_files(name, waits):
     os.mkfifo("alive")  # it is at its end once all that the test started is gone
     alive = os.open("alive", os.O_RDONLY | os.O_NONBLOCK)
     test = f"if {waits}; then (echo yes > waiting; sleep 600) > alive; fi; true"
-    handler = "default_int_handler" if name == "SIGINT" else "SIG_DFL"  # in case we ignore it
-    heeded = f"import signal; signal.signal(signal.{name}, signal.{handler})"
+    heeded = "signal.signal(signal.SIGHUP, signal.SIG_DFL)"  # as under nohup it is not
     with hlo_process("reduce", "m.hlo", "--test", test, "--timeout", 600, before=heeded) as child:
         try:
             wait_for("waiting", child)

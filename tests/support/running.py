@@ -11,6 +11,8 @@ import hlokit
 from hlokit.cli.main import main
 
 PLUS = "plus { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = f32[] add(a, b) }\n"
+# A background job ignores Ctrl-C, and so would its children.
+HEEDING = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
 
 
 def hlo(*arguments, command=main, **settings):
@@ -53,7 +55,7 @@ def counting_loop(state, body, trips, callees=""):
 
 def hlo_process(*arguments, before="", **settings):
     """The command in a process of its own, which first runs the Python in `before`."""
-    program = f"from hlokit.cli.main import main\n{before}\nmain()"
+    program = f"from hlokit.cli.main import main\n{HEEDING}\n{before}\nmain()"
     settings = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **settings}
     return subprocess.Popen([sys.executable, "-B", "-c", program, *map(str, arguments)], **settings)
 
