@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
-from hlokit.ir.calls import operands_of
+from hlokit.ir.calls import CALLS, operands_of
 from hlokit.ir.computation import Computation
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.instruction import Instruction
@@ -15,8 +15,6 @@ Position = tuple[Instruction, ShapeIndex]  # a leaf of an instruction's result
 Callers = Mapping[Computation, Sequence[Instruction]]
 Step = Callable[[Instruction, ShapeIndex], Position | None]
 """Gives the position in an operand that an instruction hands on at an index, if there is one."""
-
-CALLS = ("call", "fusion")
 
 
 @functools.lru_cache(maxsize=8192)

@@ -14,11 +14,11 @@ import re
 import weakref
 from collections.abc import Iterable, Iterator
 
-from hlokit.analysis.dataflow import CALLS, Dataflow, Position, same_memory
+from hlokit.analysis.dataflow import Dataflow, Position, same_memory
 from hlokit.analysis.layer_paths import Layer, is_call, named_layers, numbered_layers, shared_start
 from hlokit.analysis.scopes import RECOMPUTED, OuterNames, Scope, op_name, read_scope
 from hlokit.analysis.source_lines import OuterFrames, Stack, in_framework, in_library
-from hlokit.ir.calls import operands_of
+from hlokit.ir.calls import CALLS, operands_of
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.module import Module

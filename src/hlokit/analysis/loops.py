@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from hlokit.analysis.dataflow import CALLS, Callers, Dataflow, same_value
+from hlokit.analysis.dataflow import Callers, Dataflow, same_value
 from hlokit.custom_calls.config import read_config
-from hlokit.ir.calls import operands_of
+from hlokit.ir.calls import CALLS, operands_of
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import ShapeIndex
 

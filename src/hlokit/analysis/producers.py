@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from hlokit.analysis.costs import only_marks
 from hlokit.analysis.dataflow import same_memory
 from hlokit.analysis.place import Call, Place
-from hlokit.ir.calls import operands_of
+from hlokit.ir.calls import CALLS, operands_of
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.shape import ShapeIndex
 
@@ -74,7 +74,7 @@ def _handed_on(place: Place, index: ShapeIndex) -> list[_Spot] | None:
         return [(beside(caller, each), index) for each in operands_of(caller.instruction, at)]
     if opcode == "while":
         return [(beside(place, at.operands[0]), index), (inside(place, at["body"].root), index)]
-    if opcode in ("call", "fusion", "conditional"):
+    if opcode in (*CALLS, "conditional"):
         return [(inside(place, each.root), index) for each in at.called_computations]
     if only_marks(at) and at.operands:
         is_spread = len(at.operands) > 1 and index

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 
+CALLS = ("call", "fusion")  # these give their operands to one computation, and return its result
+
 
 def is_control_flow(caller: Instruction) -> bool:
     """Whether it runs its computations on whole values, and gives their result at once."""

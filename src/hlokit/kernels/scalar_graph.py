@@ -11,8 +11,9 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from hlokit.analysis.dataflow import CALLS, Position, leaves_of, same_value
+from hlokit.analysis.dataflow import Position, leaves_of, same_value
 from hlokit.custom_calls.targets import forwards
+from hlokit.ir.calls import CALLS
 from hlokit.ir.computation import Computation
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.graph import post_order

@@ -9,11 +9,11 @@ from collections.abc import Callable, Collection, Iterator
 import numpy as np
 
 from hlokit.analysis.place import Call, Place
+from hlokit.ir.calls import CALLS
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.value import Array, Value
 
 _MOST_VISITED = 2000
-_CALLS = ("call", "fusion")
 _NOT_DEFINITE = "the matrix is not positive definite"
 
 
@@ -111,16 +111,16 @@ def _upstream(starts: list[Place], passes: Callable[[Instruction], bool]) -> Ite
 
 def _sources(place: Place) -> list[Place]:
     instruction, path, device = place
-    if instruction.opcode in _CALLS:
+    if instruction.opcode in CALLS:
         (callee,) = instruction.called_computations
         return [Place(callee.root, (*path, Call(instruction, callee)), device)]
-    if instruction.opcode == "parameter" and path and path[-1].caller.opcode in _CALLS:
+    if instruction.opcode == "parameter" and path and path[-1].caller.opcode in CALLS:
         return [Place(path[-1].caller.operands[instruction["number"]], path[:-1], device)]
     return [Place(each, path, device) for each in instruction.operands]
 
 
 def _only_moves(instruction: Instruction) -> bool:
-    return bool(instruction.op.moves) or instruction.opcode in (*_CALLS, "parameter", "convert")
+    return bool(instruction.op.moves) or instruction.opcode in (*CALLS, "parameter", "convert")
 
 
 def _key(place: Place) -> object:

@@ -22,6 +22,7 @@ from hlokit.debug.reduction.dimensions import shrink, sizes_in
 from hlokit.debug.reduction.iterations import loop_states
 from hlokit.debug.soundness import indivisible, per_device
 from hlokit.errors import EditError, HloError
+from hlokit.ir.calls import CALLS
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
 from hlokit.ir.literal import Literal
@@ -245,7 +246,7 @@ def _take_one_device(case: Case, chosen: Sequence[tuple[Instruction, int]]) -> C
 def _callers(case: Case) -> list[Instruction]:
     """The body of a `shard_map` must stay a call."""
     bodies = {each for computation in case.module.computations for each in per_device(computation)}
-    callers = (each for each in case.module.instructions() if each.opcode in ("call", "fusion"))
+    callers = (each for each in case.module.instructions() if each.opcode in CALLS)
     return [each for each in callers if each not in bodies]
 
 

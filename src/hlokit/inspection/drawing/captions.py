@@ -7,6 +7,7 @@ import re
 from hlokit.analysis.scopes import op_name
 from hlokit.errors import printable_lines
 from hlokit.formats.text.literal_printer import format_constant
+from hlokit.ir.calls import CALLS
 from hlokit.ir.computation import Computation
 from hlokit.ir.instruction import Instruction
 
@@ -31,7 +32,7 @@ def action(instruction: Instruction) -> str:
 
 def work(instruction: Instruction) -> str:
     """One word for it. `fusion` and `call` say little, so they go by the user's function or op."""
-    if instruction.opcode not in ("fusion", "call"):
+    if instruction.opcode not in CALLS:
         return instruction.opcode
     last = op_name(instruction).partition(";")[0].rpartition("/")[2]
     named = re.fullmatch(r"(?:\w+\()*(\w+)\)*", last)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Sequence
 
-from hlokit.analysis.dataflow import CALLS, Dataflow, same_value
+from hlokit.analysis.dataflow import Dataflow, same_value
 from hlokit.backends.builtin.native import (  # noqa: F401
     complex_numbers,
     contraction,
@@ -30,6 +30,7 @@ from hlokit.backends.builtin.native.values import (
     constant_of,
     zeros,
 )
+from hlokit.ir.calls import CALLS
 from hlokit.ir.computation import Computation
 from hlokit.ir.element_type import ElementType
 from hlokit.ir.graph import post_order

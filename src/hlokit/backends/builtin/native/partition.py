@@ -12,7 +12,6 @@ from hlokit.ir.instruction import Instruction
 MOST_INSTRUCTIONS = 6000
 """In one region, once calls are inlined. LLVM's time grows faster than a function's length."""
 
-_CONTROL = frozenset({"call", "fusion", "while", "conditional", "async-start"})
 # These cost nothing in either tier, so each region that needs one repeats it.
 _FREE = frozenset("bitcast broadcast constant copy iota reshape slice transpose tuple".split())
 
@@ -24,7 +23,8 @@ def inlined(instruction: Instruction, expansions: Expansions) -> tuple[Computati
     """What a region that has the instruction must hold too."""
     if instruction in expansions:
         return (expansions[instruction],)
-    return instruction.called_computations if instruction.op.opcode in _CONTROL else ()
+    op = instruction.op
+    return instruction.called_computations if op.calls_whole and op.hands_on else ()
 
 
 class Outline(NamedTuple):

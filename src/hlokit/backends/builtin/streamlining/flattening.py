@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from hlokit.backends.builtin.streamlining.separable import is_separable
+from hlokit.ir.calls import CALLS
 from hlokit.ir.computation import Computation
 from hlokit.ir.graph import post_order
 from hlokit.ir.instruction import Instruction
@@ -29,7 +30,7 @@ def flattened(
     copier, values = _Copier(), _Values()
     for old in computation.post_order():
         operands = [values[each] for each in old.operands]
-        is_call = old.op.opcode in ("call", "fusion")
+        is_call = old.op.opcode in CALLS
         callee = inlinable.get(old.called_computations[0]) if is_call else None
         if callee and _fits(old, callee):
             given = {x: copier.laid_out(y, x.shape) for x, y in zip(callee.parameters, operands)}

@@ -14,12 +14,12 @@ from hlokit.inspection.linting.findings import LintCost, Waste
 from hlokit.inspection.linting.gathers import axis_at_end, is_gather
 from hlokit.inspection.linting.specs import Specs
 from hlokit.inspection.linting.subject import Stage, Subject, loop_around, where
-from hlokit.ir.calls import bindings
+from hlokit.ir.calls import CALLS, bindings
 from hlokit.ir.instruction import Instruction
 
 _SMALLEST = 4096  # bytes
 _FURTHEST = 200  # instructions between a gather and its slices
-_CALLS = "fusion", "async-start", "call"
+_CALLS = *CALLS, "async-start"
 _HANDING_ON = "bitcast", "reshape", "transpose", "copy", "copy-start", "get-tuple-element"
 
 
