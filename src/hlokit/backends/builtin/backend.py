@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
@@ -64,12 +65,15 @@ class BuiltinBackend:
     ) -> DevicesExecutable:
         """Returns a function from the arguments of each device to the result of each."""
         program = self._program(module, options, replicas * partitions, once=True)
+        execute = self._executor(program)
+        return lambda arguments: execute(arguments, replicas, partitions)
 
-        def call(arguments: Sequence[Sequence[Value]]) -> list[Value]:
-            return _execute(program, self.threads, arguments, replicas, partitions)
-
-        _free_scratch_with(call, program)
-        return call
+    def _executor(self, program: Program) -> Callable[..., list[Value]]:
+        """The scratch memory goes with it. The program refers to itself, so it lasts until a full
+        garbage collection, which is rare."""
+        execute = functools.partial(_execute, program, self.threads)
+        weakref.finalize(execute, program.native.spare.clear)
+        return execute
 
     def _program(self, module: Module, options: RunOptions, devices: int, *, once: bool) -> Program:
         if self.threads:
@@ -95,10 +99,11 @@ class BuiltinBackend:
         program = self._program(module, options, 1, once=once)
         copy_context().run(_prepare, program, start, once=once)
         spent = time.monotonic() - start if once else 0.0
+        execute = self._executor(program)
 
         def call(*arguments: Value) -> Value:
             copies = Copies() if options.on_finding else None
-            (result,) = _execute(program, self.threads, [arguments], 1, 1, spent, copies)
+            (result,) = execute([arguments], 1, 1, spent, copies)
             if options.on_finding and copies and copies.unequal:
                 from hlokit.backends.builtin.devices.replication import not_replicated
 
@@ -106,21 +111,13 @@ class BuiltinBackend:
                     options.on_finding(found)
             return result
 
-        _free_scratch_with(call, program)
         return call
 
     def _rerun(
         self, module: Module, options: RunOptions, arguments: Sequence[Value], copies: Copies
     ) -> Value:
         program = self._program(module, options, 1, once=True)
-        (result,) = _execute(program, self.threads, [arguments], 1, 1, copies=copies)
-        program.native.spare.clear()
-        return result
-
-
-def _free_scratch_with(call: object, program: Program) -> None:
-    """A program refers to itself, so it lasts until a full garbage collection, which is rare."""
-    weakref.finalize(call, program.native.spare.clear)
+        return self._executor(program)([arguments], 1, 1, copies=copies)[0]
 
 
 def _prepare(program: Program, start: float, *, once: bool) -> None:
