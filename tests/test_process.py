@@ -66,7 +66,8 @@ def test_signal_ends_the_test_and_its_files(name, waits):
     os.mkfifo("alive")  # it is at its end once all that the test started is gone
     alive = os.open("alive", os.O_RDONLY | os.O_NONBLOCK)
     test = f"if {waits}; then (echo yes > waiting; sleep 600) > alive; fi; true"
-    heeded = "signal.signal(signal.SIGHUP, signal.SIG_DFL)"  # as under nohup it is not
+    default = f"import signal; signal.signal(signal.{name}, signal.SIG_DFL)"
+    heeded = "" if name == "SIGINT" else default  # in case we ignore it, as under nohup
     with hlo_process("reduce", "m.hlo", "--test", test, "--timeout", 600, before=heeded) as child:
         try:
             wait_for("waiting", child)
