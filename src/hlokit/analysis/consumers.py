@@ -57,7 +57,7 @@ class Consumers:
                 yield user, (number, *index)
             elif op.ends or op.opcode in ("convert", "async-update"):
                 yield user, ()
-            elif op.calls_whole and op.hands_on:
+            elif op.delegates:
                 bound = [(p, index) for p, given in bindings(user) if given is holder]
                 yield from bound[-1:] if op.opcode == "while" else bound  # of a loop, the body's
                 if not bound:  # it picks the branch

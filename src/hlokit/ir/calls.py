@@ -12,7 +12,7 @@ CALLS = ("call", "fusion")  # these give their operands to one computation, and 
 
 def is_control_flow(caller: Instruction) -> bool:
     """Whether it runs its computations on whole values, and gives their result at once."""
-    return caller.op.calls_whole and caller.op.hands_on and not caller.op.starts
+    return caller.op.delegates and not caller.op.starts
 
 
 def operands_for(caller: Instruction) -> Iterator[tuple[Computation, tuple[Instruction, ...]]]:

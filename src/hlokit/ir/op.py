@@ -129,6 +129,8 @@ class Op:
         self.free |= self.shares_buffer or self.ends is not None
         groups = self.hands_on and not self.updates
         self.mixes_types |= bool(groups or self.calls_whole or self.starts or self.ends)
+        # It passes its operands to its computations, and its result is theirs.
+        self.delegates = self.calls_whole and self.hands_on
         declared = self.attributes.values()
         self.defaults = {a.name: a.default for a in declared if a.default is not REQUIRED}
         self.calls = tuple(a for a in declared if a.kind in (Kind.COMPUTATION, Kind.COMPUTATIONS))

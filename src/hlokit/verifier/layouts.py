@@ -80,7 +80,7 @@ def _handed_on(instruction: Instruction) -> Iterator[tuple[str, Shape, Shape]]:
     opcode, operands = instruction.opcode, operand_shapes(instruction)
     if opcode == "outfeed" and (stated := instruction["outfeed_shape"]):
         yield "operand 0, by outfeed_shape", operands[0], stated
-    if not (instruction.op.calls_whole and instruction.op.hands_on):
+    if not instruction.op.delegates:
         return
     for called, given in operands_for(instruction):
         for number, (parameter, operand) in enumerate(zip(called.parameters, given)):

@@ -62,7 +62,7 @@ def _screened(
     untested: set[Instruction] = set()
     for old in computation.post_order():
         operands = [values[each] for each in old.operands]
-        if old.op.calls_whole and old.opcode != "custom-call":
+        if old.op.delegates:
             both = _calling(b, old, operands, copies)
             values[old] = b.get_tuple_element(both, 0)
             flags.append(b.get_tuple_element(both, 1))

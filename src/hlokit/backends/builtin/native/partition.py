@@ -23,8 +23,7 @@ def inlined(instruction: Instruction, expansions: Expansions) -> tuple[Computati
     """What a region that has the instruction must hold too."""
     if instruction in expansions:
         return (expansions[instruction],)
-    op = instruction.op
-    return instruction.called_computations if op.calls_whole and op.hands_on else ()
+    return instruction.called_computations if instruction.op.delegates else ()
 
 
 class Outline(NamedTuple):
